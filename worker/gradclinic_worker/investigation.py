@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from gradclinic_worker.assembly.ending import describe_ending, without_probe_noise
@@ -33,6 +33,7 @@ _FIRST_PASS: Observers = {
     name: {} for name in ("memory", "failure", "numerics", "training", "functions", "cycles")
 }
 _MIN_REPLAY_S = 15.0
+_MAX_SHARED_S = 1.0
 # A lens keeps records and copies of its own.
 _REPLAY_MEMORY_BYTES = 256 * 2**20
 _log = logging.getLogger(__name__)
@@ -45,6 +46,14 @@ def limits_of(options: Options) -> Limits:
 def replay_budget_s(options: Options) -> float:
     """For all the replays of a run together."""
     return max(_MIN_REPLAY_S, 2 * options.timeout_s)
+
+
+def gradient_lens(backward: int) -> Observers:
+    return {"gradients": {"backward": backward}}
+
+
+def _key(observers: Observers) -> str:
+    return json.dumps(observers, sort_keys=True)
 
 
 class Investigation:
@@ -122,16 +131,23 @@ class Investigation:
         card: Card | None = None,
     ) -> Trace:
         """Run again with the same seed. The trace is empty once the time for replays is spent."""
-        key = json.dumps(observers, sort_keys=True)
-        if key not in self._replays:
-            # The probe's own time can be as long again as the limit.
-            timeout_s = min(patience_s, (self._replay_deadline - time.monotonic()) / 2)
-            if timeout_s <= 0.5:
-                return Trace()
-            self.announce(f"Replaying {purpose}")
-            limits = Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
-            self._replays[key] = self._run({"failure": {}, **observers}, limits, card)[1]
+        if (key := _key(observers)) not in self._replays:
+            self._replays[key] = self._replay(purpose, observers, patience_s, card)
         return self._replays[key]
+
+    def share_replay(self, purpose: str, lenses: Observers) -> None:
+        """One run for lenses that would each get their own. `replay` then finds their answers.
+
+        Each must end by `Session.conclude`, and leave alone what the others see. This saves a
+        run's fixed cost, so a slow script is spared the risk that one lens starves another.
+        """
+        wanted = {n: each for n, each in lenses.items() if _key({n: each}) not in self._replays}
+        if len(wanted) < 2 or self.outcome != "ok" or self.result.duration_s > _MAX_SHARED_S:
+            return
+        trace = self._replay(purpose, wanted, 5 * _MAX_SHARED_S, awaited=list(wanted))
+        errors = (trace.facts("failure", FailureFacts) or FailureFacts()).errors
+        if trace.is_intact and not trace.ran_out_of_time and not errors:
+            self._replays.update({_key({name: each}): trace for name, each in wanted.items()})
 
     def announce(self, message: str) -> None:
         self._on_progress(Progress(stage="replaying", message=message))
@@ -145,9 +161,24 @@ class Investigation:
 
     def gradient_source(self, backward: int) -> GradientSource | None:
         """The node that made a non-finite gradient in the given backward call."""
-        lens = {"gradients": {"backward": backward}}
-        replay = self.replay("to follow the gradient that is not finite", lens)
+        replay = self.replay("to follow the gradient that is not finite", gradient_lens(backward))
         return replay.facts("gradients", GradientSource)
+
+    def _replay(
+        self,
+        purpose: str,
+        observers: Observers,
+        patience_s: float,
+        card: Card | None = None,
+        awaited: Sequence[str] = (),
+    ) -> Trace:
+        # The probe's own time can be as long again as the limit.
+        timeout_s = min(patience_s, (self._replay_deadline - time.monotonic()) / 2)
+        if timeout_s <= 0.5:
+            return Trace()
+        self.announce(f"Replaying {purpose}")
+        limits = Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
+        return self._run({"failure": {}, **observers}, limits, card, awaited)[1]
 
     def _look_behind_failed_kernel(self) -> None:
         """A device-side assert names no cause. The same operation's error on the CPU does."""
@@ -196,7 +227,11 @@ class Investigation:
         return trace if ended_alike and trace.chunks else self.trace
 
     def _run(
-        self, observers: Observers, limits: Limits, card: Card | None = None
+        self,
+        observers: Observers,
+        limits: Limits,
+        card: Card | None = None,
+        awaited: Sequence[str] = (),
     ) -> tuple[RunResult, Trace]:
         card = card or self.card
         limits = replace(limits, uses_gpu=card.kind == "real")
@@ -209,6 +244,7 @@ class Investigation:
             "files": self.program.encoded_files,
             "seed": self.options.seed,
             "observers": {**standing, **observers},
+            "awaited": awaited,
         }
         result = without_probe_noise(self._sandbox.run(request, limits, self._is_cancelled))
         trace = read_trace(result.trace)

@@ -2,7 +2,7 @@
 
 from gradclinic_worker.assembly.errors import build_missing
 from gradclinic_worker.intake import gaps
-from gradclinic_worker.intake.preparation import Prepared, looks_like_script
+from gradclinic_worker.intake.preparation import Prepared, looks_like_script, may_be_python_2
 from gradclinic_worker.intake.stand_ins.choice import fit_stand_ins
 from gradclinic_worker.investigation import Investigation
 from gradclinic_worker.progress import Progress
@@ -20,8 +20,7 @@ class Triage:
         bench = self._bench
         prepared = Prepared.untouched(bench.text)
         run = bench.run(bench.program(prepared)) if looks_like_script(bench.text) else None
-        # A script that has trained to its end needs no reading, and is spared its cost.
-        if not (run and run.outcome == "ok" and run.memory_facts.backwards):
+        if run is None or _needs_reading(run):
             prepared = bench.prepare(in_full=False)
             prepared, run = self._run_with_repairs(prepared, run)
         if prepared.refusal:
@@ -109,6 +108,14 @@ class Triage:
         # Skipping whatever uses an undefined name is no way to show that a script is sound.
         is_evasion = stand_ins.made_up == {"skip"} and any(a.kind == "name" for a in full.absences)
         return report if (is_ending_real and not is_evasion) or _has_problems(report) else None
+
+
+def _needs_reading(run: Investigation) -> bool:
+    """A script that has trained to its end, or as far as an autograd error, is spared the cost."""
+    if run.outcome == "exception" and run.failure.origin is not None:
+        # The lines that it did not reach may need repairs, which only a fix's run would meet.
+        return run.options.fix or may_be_python_2(run.program.text)
+    return not (run.outcome == "ok" and run.memory_facts.backwards)
 
 
 def _indexed_scalar(run: Investigation) -> str | None:

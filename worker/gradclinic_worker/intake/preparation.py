@@ -53,6 +53,10 @@ def looks_like_script(text: str) -> bool:
     return bool(_SCRIPT_START.match(text)) and not _NEEDS_READING.search(text)
 
 
+def may_be_python_2(text: str) -> bool:
+    return _PYTHON_2.search(text) is not None
+
+
 def prepare(text: str, files: list[str], scalars: list[str], in_full: bool) -> dict[str, Any]:
     """Only `in_full` is the code read for faults and given stand-ins, which most never need."""
     if not looks_like_notebook(text):
@@ -71,7 +75,7 @@ def _prepare(
     source: str, post: Post, files: list[str], scalars: list[str], in_full: bool
 ) -> Prepared:
     draft = post.draft
-    is_python_2 = _PYTHON_2.search(source) or any(
+    is_python_2 = may_be_python_2(source) or any(
         "Python 2" in change.description for change in draft.changes
     )
     modernise(draft, scalars)

@@ -1,13 +1,15 @@
 """Live bytes by category and by line, and the timeline points that are drawn from them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from enum import IntEnum
 
 from gradclinic_worker.probe.high_water import HighWater
 from gradclinic_worker.probe.spots import Json
 
 # In the order of the report's fields.
-PARAMETERS, GRADIENTS, OPTIMIZER_STATE, SAVED, OTHER = range(5)
+CATEGORIES = 5
+PARAMETERS, GRADIENTS, OPTIMIZER_STATE, SAVED, OTHER = range(CATEGORIES)
 FORWARD, BACKWARD, OPTIMIZER = range(3)
 
 _POINTS_IN_FIRST_CHUNK = 1500
@@ -47,7 +49,7 @@ Change = tuple[int, State, Block | None, Block | None]
 
 class Balance:
     def __init__(self, started_ns: int) -> None:
-        self.by_category = [0] * 5
+        self.by_category = [0] * CATEGORIES
         self.by_line: defaultdict[int, int] = defaultdict(int)
         self.high_water: defaultdict[int, HighWater] = defaultdict(HighWater)
         self.collected_bytes: Counter[int] = Counter()
@@ -55,13 +57,14 @@ class Balance:
         self.last_novelty_ns = 0
         """When a line last allocated on its first hit."""
         self.points = 0
+        self.peak_index = -1
+        """Among the open chunk's changes: the one that sets a new peak, if any does."""
         # Where the line log stands.
         self.state: State = (0, FORWARD, 0, 0, 0)
         self.hit = 0
         self.is_collecting = False
         self._started_ns = started_ns
         self._peak_bytes = 0
-        self._peak_index = -1
         self._chunks = 0
         self._record: Json = {}
 
@@ -82,15 +85,16 @@ class Balance:
         self._chunks += 1
         self._record = {"kind": "chunk", "points": [], "corrections": []}
         most_bytes = max(totals_bytes)
-        self._peak_index = totals_bytes.index(most_bytes) if most_bytes > self._peak_bytes else -1
+        self.peak_index = totals_bytes.index(most_bytes) if most_bytes > self._peak_bytes else -1
         budget = max(_MIN_POINTS_IN_CHUNK, _POINTS_IN_FIRST_CHUNK // self._chunks)
         return _extremes(totals_bytes, budget)
 
-    def draw(self, index: int, time_ns: int, state: State) -> None:
+    def draw(self, index: int, time_ns: int, state: State, levels: Iterable[int] = ()) -> None:
+        """`levels` are the bytes by category, where those were not the present ones."""
         time_us = max(0, time_ns - self._started_ns) // 1000
-        self._record["points"].append([time_us, *state, *self.by_category])
+        self._record["points"].append([time_us, *state, *(levels or self.by_category)])
         self.points += 1
-        if index == self._peak_index:
+        if index == self.peak_index:
             self._peak_bytes = sum(self.by_category)
             self._record["peak_lines"] = self._largest_lines()
 

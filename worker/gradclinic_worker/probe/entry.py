@@ -45,13 +45,17 @@ def _train_a_little() -> None:
 
 
 def run(request: Json, trace_fd: int, beacon: Beacon, time_budget_s: float) -> NoReturn:
-    """The request has `files` (the script first), a `seed`, and `observers` with their settings."""
+    """The request has `files` (the script first), a `seed`, and `observers` with their settings.
+
+    Lenses that share the run are named in `awaited`.
+    """
     if request.get("self_test"):
         self_test.run()
     if request.get("gpu_self_test"):
         gpu_self_test.run(trace_fd)
     path = script.lay_out(request["files"])
     session = Session(list(request["files"]), trace_fd, beacon, time_budget_s)
+    session.awaited.update(request.get("awaited", ()))
     main = script.make_main_module(path)
     for name, settings in request["observers"].items():
         session.observers.append(OBSERVERS[name](session, **settings))

@@ -42,6 +42,8 @@ class LineTracer:
         self.on_pulse: Callable[[], None] = self.clear_log
         """Called about every millisecond, between two lines."""
         self.pulses_on_new_line = False
+        self.has_tensor_work = False
+        """Since the last pulse. While the tracer is on, to set it is all the notice needed."""
         self.may_doze = True
         self.has_dozed = False
         self.ran_in_other_thread = False
@@ -113,7 +115,7 @@ class LineTracer:
         del self.log[:]
 
     def notice_tensor_work(self) -> None:
-        self._last_active_line_event = self._line_events
+        self.has_tensor_work = True
         # Python drops a tracer that raises, as this one does at the recursion limit.
         is_off = self._dozing or (gettrace() is None and not self._is_suspended)
         is_kept_off = self._dozing_for_good or self._stopped or self._script_tracer is not None
@@ -192,6 +194,8 @@ class LineTracer:
     def _pulse(self) -> None:
         self.on_pulse()
         self._next_pulse_ns = time_ns() + _PULSE_NS
+        if self.has_tensor_work:
+            self.has_tensor_work, self._last_active_line_event = False, self._line_events
         idle_lines = self._line_events - self._last_active_line_event
         if self.may_doze and idle_lines > _IDLE_LINES_BEFORE_DOZING:
             self._doze()

@@ -2,6 +2,7 @@
 
 import bisect
 import gc
+import math
 import mmap
 import os
 import signal
@@ -28,10 +29,12 @@ from gradclinic_worker.probe.spots import Json
 from gradclinic_worker.probe.tensors import storage_of, tensors_in
 
 _CHUNK_NS = 100_000_000
+_RSS_NS = 5_000_000
 _MAX_LOG_LENGTH = 100_000
 # A script that never settles into a routine gets addresses for this many events.
 _EVENTS_WITH_ADDRESSES = 100_000
 _EVENTS_BEFORE_SETTLING = 2_000
+_BACKWARDS_BEFORE_SETTLING = 4
 _NODES_BEFORE_FIRST_SURVEY = 48
 # Shares of the time budget at which the probe gives up exact lines, the allocator, and the rest.
 _SAMPLE_LINES_AT, _STOP_EVENTS_AT, _REST_AT = 0.45, 0.65, 0.9
@@ -67,11 +70,14 @@ class MemoryRecorder(Observer):
         self._has_yielded = False
         self._events_with_addresses = 0
         self._next_settling_events = _EVENTS_BEFORE_SETTLING
+        self._next_settling_backwards: float = _BACKWARDS_BEFORE_SETTLING
         self._lines_known = 0
+        self._next_rss_ns = 0
         self._next_chunk_ns = time_ns() + _CHUNK_NS
         self._next_survey_nodes = _NODES_BEFORE_FIRST_SURVEY
         self._gaps: set[str] = set()
         self._backward_times_ns = array("q")
+        self._backwards_by_lines_run: dict[int, int] = {}
 
     def start(self) -> None:
         starts, stops = private.profiler_switches()
@@ -107,6 +113,7 @@ class MemoryRecorder(Observer):
     def before_backward(self, call: BackwardCall) -> None:
         if call.walk is not None:
             self._tag_graph(call.walk)
+        self._note_new_lines()
         self._backward_times_ns.append(time_ns())
         self._enter_phase(balance.BACKWARD)
         if not self.session.lines.on_main_thread:  # the main one may be waiting, without a pulse
@@ -143,6 +150,7 @@ class MemoryRecorder(Observer):
         if self.session.lines.on_main_thread:
             self._survey()
             self._write_chunk()
+        self._note_new_lines()
         return {
             "is_whole": self.session.lines.on_main_thread,
             "gaps": self._all_gaps(),
@@ -150,11 +158,16 @@ class MemoryRecorder(Observer):
             "backwards_until_routine": bisect.bisect(
                 self._backward_times_ns, self._ledger.balance.last_novelty_ns
             ),
+            "backwards_before_new_lines": list(self._backwards_by_lines_run.values())[:100],
             "byte_climbs": describe_climbs(self._ledger.balance.high_water),
             "node_climbs": describe_climbs(self.session.origins.high_water),
             "saved_lines": self._ledger.saved_bytes.most_common(20),
             "collected_bytes": self._ledger.balance.collected_bytes.most_common(20),
         }
+
+    def _note_new_lines(self) -> None:
+        lines_run = len(self.session.lines.hits)
+        self._backwards_by_lines_run.setdefault(lines_run, len(self._backward_times_ns))
 
     def _all_gaps(self) -> list[str]:
         lines = self.session.lines
@@ -170,6 +183,7 @@ class MemoryRecorder(Observer):
     def _mark_rss(self) -> None:
         pages = int(os.pread(self._statm_fd, 100, 0).split()[1])
         self._mark(Mark.RSS, pages * mmap.PAGESIZE)
+        self._next_rss_ns = time_ns() + _RSS_NS
 
     def _enter_phase(self, phase: int) -> None:
         if self.session.lines.on_main_thread:
@@ -216,19 +230,29 @@ class MemoryRecorder(Observer):
     # ---- Chunks
 
     def _on_pulse(self) -> None:
-        if not self.session.is_busy:
+        is_due = time_ns() > self._next_rss_ns or self._is_survey_due or self._is_chunk_due
+        if is_due and not self.session.is_busy:
             self.session.aside(self._keep_up)
+
+    @property
+    def _is_survey_due(self) -> bool:
+        return self.session.lines.live_nodes >= self._next_survey_nodes
+
+    @property
+    def _is_chunk_due(self) -> bool:
+        if time_ns() > self._next_chunk_ns or len(self._log) > _MAX_LOG_LENGTH:
+            return True
+        if self._ledger.has_addresses:
+            return len(self._backward_times_ns) >= self._next_settling_backwards
+        return self._has_new_lines
 
     def _keep_up(self) -> None:
         self._mark_rss()
-        live_nodes = self.session.lines.live_nodes
-        if live_nodes >= self._next_survey_nodes:
-            self._next_survey_nodes = live_nodes * 5 // 4
+        if self._is_survey_due:
+            self._next_survey_nodes = self.session.lines.live_nodes * 5 // 4
             self._survey()
-        is_due = time_ns() > self._next_chunk_ns or len(self._log) > _MAX_LOG_LENGTH
-        is_due |= self._has_new_lines and not self._ledger.has_addresses
         # The engine puts the profiler's state back when a backward ends, so it cannot change now.
-        if is_due and not private.in_backward():
+        if self._is_chunk_due and not private.in_backward():
             with memory_reserve():
                 self._write_chunk()
                 self._economize()
@@ -264,6 +288,7 @@ class MemoryRecorder(Observer):
 
     def _economize(self) -> None:
         """Trade detail for time as a run goes on, so that tracing does not cause a timeout."""
+        self._next_settling_backwards = math.inf
         if not self._ledger.needs_addresses:
             self._choose_addresses()
         spent = self.session.probe_time_s / self.session.time_budget_s
@@ -290,6 +315,10 @@ class MemoryRecorder(Observer):
             if ledger.has_settled() or is_spent:
                 ledger.forget_addresses()
                 self._gaps.add("no-addresses")
+        if ledger.has_addresses and (backwards := len(self._backward_times_ns)):
+            # Addresses are dear, so the next look comes as soon as there should be enough events.
+            passes_needed = backwards * self._next_settling_events // max(events, 1)
+            self._next_settling_backwards = max(passes_needed, backwards) + 2
         self._lines_known = len(self.session.lines.hits)
         self.session.lines.pulses_on_new_line = not ledger.has_addresses
 

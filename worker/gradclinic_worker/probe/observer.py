@@ -49,6 +49,8 @@ class Observer:
 
     name: str
     """The key of this observer's facts in the trace."""
+    has_answer = False
+    """It is done, while the run goes on for another lens."""
 
     def __init__(self, session: "Session", **settings: Any) -> None:
         self.session = session

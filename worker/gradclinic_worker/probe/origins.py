@@ -7,6 +7,7 @@ the stack text that it expects.
 import sys
 import traceback
 from collections.abc import Callable, Iterator
+from sys import gettrace, settrace
 from time import time_ns
 from typing import ClassVar
 
@@ -20,6 +21,8 @@ from gradclinic_worker.probe.private import Node
 from gradclinic_worker.probe.spots import Stack, SubmittedCode
 
 _COST_PER_NODE_S = 6e-6
+# Untraced code runs twice as fast. From Python 3.12 on, each switch costs more than that saves.
+_IS_TRACER_CHEAP_TO_SWITCH = sys.version_info < (3, 12)
 
 
 class Origin(list[str]):
@@ -100,6 +103,18 @@ class Origins:
         self.script_wants_anomaly_mode, self._script_wants_nan_check = enabled, check_nan
 
     def capture(self) -> Origin:
+        tracer = gettrace()
+        if tracer is None:
+            self._lines.notice_tensor_work()
+        elif _IS_TRACER_CHEAP_TO_SWITCH:
+            try:
+                settrace(None)
+                return self._new_origin()
+            finally:
+                settrace(tracer)
+        return self._new_origin()
+
+    def _new_origin(self) -> Origin:
         origin = Origin(_formatted_stack()) if self.script_wants_anomaly_mode else Origin()
         stack = origin.stack = self._code.stack()
         spot = stack.spot
@@ -111,7 +126,7 @@ class Origins:
         if spot not in self._spot_tallies:
             self._spot_tallies[spot], self.high_water[spot] = object(), HighWater()
         origin.spot_tally = self._spot_tallies[spot]
-        self._lines.notice_tensor_work()
+        self._lines.has_tensor_work = True
         # Less the dict's reference, and the argument's.
         live, mark = sys.getrefcount(origin.spot_tally) - 2, self.high_water[spot]
         if live > mark.most:

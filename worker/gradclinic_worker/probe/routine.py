@@ -7,11 +7,12 @@ Otherwise a free is matched by size. Either way the totals are exact.
 """
 
 import itertools
+import operator
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from gradclinic_worker.probe.balance import OTHER, Balance, Block, Change, Event, Mark
+from gradclinic_worker.probe.balance import CATEGORIES, OTHER, Balance, Block, Change, Event, Mark
 from gradclinic_worker.probe.lines import LOG_ENTRY_LENGTH
 from gradclinic_worker.probe.spots import Json
 
@@ -24,7 +25,7 @@ Key = tuple[int, tuple[int, ...]]
 class _Habit:
     """What a stretch did when it was last seen with addresses."""
 
-    __slots__ = ("kinds", "net", "recategorized", "rise_bytes")
+    __slots__ = ("_levels", "_sizes", "kinds", "net", "recategorized", "rise_bytes")
 
     def __init__(self, key: Key, changes: Sequence[Change]) -> None:
         self.kinds: list[Kind] = []
@@ -46,6 +47,17 @@ class _Habit:
         own = (size for kind, size in zip(self.kinds, sizes, strict=True) if kind[0] == spot)
         self.rise_bytes = max(itertools.accumulate(own), default=0)
         """The most that its own line holds meanwhile, above what it held before."""
+        self._sizes = sizes
+        self._levels: list[list[int]] = []
+
+    def change_after(self, offset: int) -> list[int]:
+        """In the bytes of each category, from the start of the stretch to one of its events."""
+        if not self._levels:
+            level = [0] * CATEGORIES
+            for kind, size in zip(self.kinds, self._sizes, strict=True):
+                level[kind[2]] += size
+                self._levels.append(level.copy())
+        return self._levels[offset]
 
 
 class Routine:
@@ -97,7 +109,14 @@ class Routine:
             end = bisect_left(times_ns, time_ns, start)
             if end > start:
                 habit = self._habits.get(key := (balance.state[0], sizes[start:end]))
-                if habit is None or next_drawn < end or not self._repeat(habit):
+                before = balance.by_category.copy()
+                # The peak's lines are wanted too, and only stepping gives those.
+                if habit and not start <= balance.peak_index < end and self._repeat(habit):
+                    while next_drawn < end:
+                        levels = map(operator.add, before, habit.change_after(next_drawn - start))
+                        balance.draw(next_drawn, times_ns[next_drawn], balance.state, levels)
+                        next_drawn = next(upcoming)
+                else:
                     strange += 0 if habit else end - start
                     habit = habit or self._habits_by_rhythm.get(_rhythm(key))
                     self._step_through(events, range(start, end), habit, drawn)

@@ -59,8 +59,11 @@ class Session:
         self.observers: list[Observer] = []
         self.time_budget_s = time_budget_s
         """How much the probe may add to the script's time before the script pays for it."""
+        self.awaited: set[str] = set()
+        """Lenses that share this run. It goes on until each has its answer."""
         self.is_recording = False
         self.is_busy = False
+        self._answers: dict[str, Json | None] = {}
         self._listeners: dict[str, list[Callable[..., None]]] = {}
         self._trace_fd = trace_fd
         self._lock = threading.RLock()
@@ -142,7 +145,7 @@ class Session:
     def tell(self, moment: str, *args: object) -> None:
         """Like `notify`, for a caller that is already working aside."""
         if moment not in self._listeners:
-            methods = (getattr(observer, moment) for observer in self.observers)
+            methods = (getattr(each, moment) for each in self.observers if not each.has_answer)
             idle = getattr(Observer, moment)
             self._listeners[moment] = [each for each in methods if each.__func__ is not idle]
         for method in self._listeners[moment]:
@@ -168,6 +171,15 @@ class Session:
         with memory_reserve():
             self.aside(self._write_facts, error, stopped_early)
 
+    def conclude(self, lens: Observer) -> None:
+        """The lens has its answer, and hears no more. The script ends, unless another needs it."""
+        self.awaited.discard(lens.name)
+        if not self.awaited:
+            self.stop()
+        lens.has_answer = True
+        self._listeners.clear()
+        self._answers[lens.name] = self.aside(lens.facts, None)
+
     def stop(self) -> NoReturn:
         """End the script here: its time is up, or a replay has its answer."""
         self.finish(None, stopped_early=True)
@@ -180,7 +192,8 @@ class Session:
 
     def _write_facts(self, error: BaseException | None, stopped_early: bool) -> None:
         self.engine.tell_of_compiled_steps()
-        facts = {each.name: self._guarded(each.facts, error) for each in self.observers}
+        watching = (each for each in self.observers if not each.has_answer)
+        facts = self._answers | {each.name: self._guarded(each.facts, error) for each in watching}
         self.is_recording = False
         self.write({**facts, "kind": "end", "stopped_early": stopped_early, "faults": self._faults})
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from gradclinic_worker.investigation import Investigation, Observers
+from gradclinic_worker.investigation import Investigation, Observers, gradient_lens
 from gradclinic_worker.trace.fact import Sketch
 from gradclinic_worker.trace.first_pass import Climb, FailureFacts
 from gradclinic_worker.trace.lenses import Carrier, GrowingHolder, Holders
@@ -133,13 +133,17 @@ class Case:
     @cached_property
     def audit(self) -> Trace:
         """A look at a run that raised nothing, for what goes wrong in silence."""
-        lenses: dict[str, dict[str, object]] = {"lineage": self.audit_settings}
+        lenses: dict[str, dict[str, object]] = {
+            "lineage": {**self.audit_settings, "rests": self._routine_stretches}
+        }
         if self.run.functions:
             lenses["derivatives"] = {}
         if self.mentions("checkpoint"):
             lenses["checkpoints"] = {}
         if not self.ran_through or not self.run.memory.peak_bytes:
             return Trace()
+        if len(lenses) == 1:
+            self.run.share_replay("to look closer", {**lenses, **self._lenses_to_come})
         # The audit is ended by a backward. Where none came in time, the clock has to end it.
         is_endless = self.run.outcome == "timeout" and not self.run.memory_facts.backwards
         patience_s = _AUDITED_S / 2 if is_endless else 5 * _AUDITED_S
@@ -171,21 +175,38 @@ class Case:
     @cached_property
     def growing_holders(self) -> list[GrowingHolder]:
         """Variables that held more and more as a loop went on, the heaviest first."""
-        facts = self.run.memory_facts
-        large = [climb for climb in facts.byte_climbs if climb.most >= _MIN_CLIMB_BYTES]
-        climbs = {c.spot: c for c in _distinct(facts.node_climbs, 3) + _distinct(large, 2)}
-        if not climbs or self.run.outcome in ("exception", "not-runnable", "crashed"):
+        lens = self._holder_lens
+        if not lens or self.run.outcome in ("exception", "not-runnable", "crashed"):
             return []
-        moments = [[spot, self._census_hits(climb)] for spot, climb in climbs.items()]
-        lens = {"climbs": moments, "reads": bool(large)}
         patience_s = math.inf
         if self.run.outcome == "timeout":  # after its censuses, the lens only waits for a backward
-            may_wait = facts.backwards and self.run.limits.timeout_s > _AUDITED_S
+            may_wait = self.run.memory_facts.backwards and self.run.limits.timeout_s > _AUDITED_S
             patience_s = (3 if may_wait else 1.5) * _AUDITED_S
-        replay = self.replay("to see who holds the memory", {"holders": lens}, patience_s)
+        replay = self.replay("to see who holds the memory", lens, patience_s)
         found = replay.facts("holders", Holders)
         ranked = sorted(found.holders if found else [], key=lambda each: -each.last.weight)
         return list({(each.name, each.function): each for each in ranked[::-1]}.values())[::-1]
+
+    @property
+    def _holder_lens(self) -> Observers:
+        facts = self.run.memory_facts
+        large = [climb for climb in facts.byte_climbs if climb.most >= _MIN_CLIMB_BYTES]
+        climbs = {c.spot: c for c in _distinct(facts.node_climbs, 3) + _distinct(large, 2)}
+        moments = [[spot, self._census_hits(climb)] for spot, climb in climbs.items()]
+        return {"holders": {"climbs": moments, "reads": bool(large)}} if climbs else {}
+
+    @property
+    def _lenses_to_come(self) -> Observers:
+        """Those that the first pass is sure to call for."""
+        first = self.run.numerics.first_gradient
+        return {**self._holder_lens, **(gradient_lens(first.backward) if first else {})}
+
+    @property
+    def _routine_stretches(self) -> list[tuple[int, int]]:
+        """From a few backward calls after some new lines, to a whole pass before the next."""
+        counts = self.run.memory_facts.backwards_before_new_lines
+        gaps = ((old + _AUDITED_PASSES, new - 2) for old, new in itertools.pairwise(counts))
+        return [(first, last) for first, last in gaps if first < last]
 
     @property
     def _affordable_share(self) -> float:

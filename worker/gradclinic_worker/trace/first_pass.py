@@ -69,6 +69,8 @@ class MemoryFacts(Fact):
     backwards: Count = 0
     backwards_until_routine: Count = 0
     """After so many backward calls, no line allocated that had not run before."""
+    backwards_before_new_lines: list[Count] = Field(default=[], max_length=100)
+    """How many backward calls there had been, each time that lines ran for the first time."""
     byte_climbs: list[Climb] = Field(default=[], max_length=40)
     node_climbs: list[Climb] = Field(default=[], max_length=40)
     saved_lines: list[tuple[Spot, Count]] = Field(default=[], max_length=20)

@@ -58,7 +58,9 @@ class GradientLens(Observer):
         if self._found is not None:
             failing = self._found["origin"]["serial"]
             self._found["graph"] = draw(call.roots, self.session.frames(), failing)
-        self.session.stop()
+        self._saved.clear()  # the run may go on
+        self._blame.clear()
+        self.session.conclude(self)
 
     def facts(self, error: BaseException | None) -> Json | None:
         return self._found

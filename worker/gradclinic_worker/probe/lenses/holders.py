@@ -81,11 +81,11 @@ class HolderLens(Observer):
             self._hooks.pop().remove()
         is_settled = all(len(g.consumed) == len(g.first.serials) > 0 for g in self._all_growths())
         if is_settled and not any(self._due.values()) and self._pending is None:
-            self.session.stop()
+            self.session.conclude(self)
 
     def note_reads(self, args: object) -> None:
         unread = [each for each in self._all_growths() if not each.is_read and each.addresses]
-        if unread:
+        if unread and not self.has_answer:
             with private.unseen_by_modes():
                 addresses = {storage_of(tensor)[0] for tensor in tensors_in(args)}
             for growth in unread:
@@ -138,7 +138,7 @@ class HolderLens(Observer):
             self._growths[climb] = {name: grown[name] for name in ranked[:_MAX_GROWING]}
         self._polled = [each for each in self._all_growths() if isinstance(each.container, Sized)]
         if not any(self._due.values()) and not self._all_growths():
-            self.session.stop()
+            self.session.conclude(self)
 
     def _begin(self, holder: Holder, shared: set[int]) -> _Growth:
         # The newest items may still be in use for the current pass of the loop.

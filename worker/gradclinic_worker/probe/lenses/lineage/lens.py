@@ -1,7 +1,7 @@
 """Puts a recording under every torch operation, and reports the parts of it that matter."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -29,6 +29,8 @@ from gradclinic_worker.probe.tensors import is_finite, tensors_in
 _CALLS_KEPT_PER_LINE = 2
 _MAX_BACKWARDS = 24
 _MAX_OPERANDS = 400
+# What an operation costs while the lens rests, as a share of one that it records.
+_RESTING_COST = 0.125
 _WITHOUT_RESULT = frozenset(("__setitem__", "set data", "set requires_grad", "grad"))
 
 
@@ -42,8 +44,12 @@ class LineageLens(Observer):
         until_bad_loss: bool = False,
         poison: bool = False,
         most_operations: float = math.inf,
+        rests: Sequence[tuple[int, int]] = (),
     ) -> None:
-        """With `poison`, memory that nothing has written yet holds NaN."""
+        """With `poison`, memory that nothing has written yet holds NaN.
+
+        Nothing is recorded between the two backward calls of each of the `rests`.
+        """
         super().__init__(session)
         self.recording = Recording(session.code)
         self.after_operation: list[Callable[[str], None]] = []
@@ -51,6 +57,8 @@ class LineageLens(Observer):
         self._until_bad_loss = until_bad_loss
         self._poison = poison
         self._operations_left = most_operations
+        self._rests = rests
+        self._is_resting = False
         self._is_stepping = False
         self._backwards: list[Json] = []
         self._failed: tuple[int, str, Arguments, Json, Json] | None = None
@@ -74,16 +82,19 @@ class LineageLens(Observer):
         self._is_stepping = False
 
     def before_backward(self, call: BackwardCall) -> None:
+        was_resting = self._is_resting
+        self._is_resting = any(first <= call.index < last for first, last in self._rests)
         if call.outer is not None:
             return
-        is_bad = not all(map(is_finite, call.outputs))
+        is_bad = not was_resting and not all(map(is_finite, call.outputs))
         is_first_bad = is_bad and not any(each["is_bad"] for each in self._backwards)
         is_early = self.session.engine.calls_by_stack[call.stack] <= _CALLS_KEPT_PER_LINE
-        if is_first_bad or (is_early and len(self._backwards) < _MAX_BACKWARDS):
+        has_room = len(self._backwards) < _MAX_BACKWARDS
+        if is_first_bad or (is_early and has_room and not was_resting):
             self._backwards.append(self._describe_backward(call, is_bad))
         is_due = self._until_backward is not None and call.index >= self._until_backward
-        if is_due or (is_bad and self._until_bad_loss):
-            self.session.stop()
+        if is_due or (is_bad and self._until_bad_loss) or self._operations_left <= 0:
+            self._conclude()
 
     def after_backward(self, call: BackwardCall) -> None:
         if call.accumulates:
@@ -97,22 +108,28 @@ class LineageLens(Observer):
         return {**history, **events, "backwards": self._backwards, "failure": failed}
 
     def run_operation(self, function: Callable[..., Any], args: Arguments, kwargs: Json) -> Any:
-        op = name_of(function)
         try:
             with private.unseen_by_dispatch_modes():
                 result = function(*args, **kwargs)
         except Exception as error:
-            self._failed = (id(error), op, args, kwargs, self.session.code.stack().describe())
+            stack = self.session.code.stack().describe()
+            self._failed = (id(error), name_of(function), args, kwargs, stack)
             raise
+        if self._is_resting:
+            self._operations_left -= _RESTING_COST
+            return result
+        if not self._is_listening:
+            return result
+        op = name_of(function)
         has_tensors = isinstance(result, Tensor) or (
             isinstance(result, tuple | list)
             and any(isinstance(each, Tensor) for each in result[:2])
         )
-        if self._is_listening and (has_tensors or op in SHOWS_VALUES or op in _WITHOUT_RESULT):
+        if has_tensors or op in SHOWS_VALUES or op in _WITHOUT_RESULT:
             seen = self.session.aside(self._record, op, args, kwargs, result)
             self._operations_left -= 1
             if self._operations_left <= 0:
-                self.session.stop()
+                self._conclude()
             return result if seen is None else seen
         return result
 
@@ -125,7 +142,12 @@ class LineageLens(Observer):
 
     @property
     def _is_listening(self) -> bool:
-        return not (self._is_stepping or self.session.is_busy or private.in_function_transform())
+        is_idle = self._is_resting or self._is_stepping or self.session.is_busy
+        return not (is_idle or private.in_function_transform())
+
+    def _conclude(self) -> None:
+        self.session.conclude(self)
+        self._is_resting = True
 
     def _record(self, op: str, args: Arguments, kwargs: Json, result: Any) -> Any:
         self.session.lines.notice_tensor_work()
