@@ -28,6 +28,7 @@ def preload() -> None:
     # Where there is a driver, a backward or a step would start it, and no fork could use it.
     if not Path("/dev/nvidiactl").exists():
         _train_a_little()
+    private.make_room_for_bound_objects()
     script.keep_only_needed_exit_handlers()
     for code in our_code():
         private.keep_from_compiler(code)

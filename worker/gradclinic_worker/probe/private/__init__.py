@@ -57,6 +57,7 @@ from gradclinic_worker.probe.private.modes import (
 from gradclinic_worker.probe.private.start_up import (
     data_loader_exit_handler,
     import_what_training_imports_lazily,
+    make_room_for_bound_objects,
 )
 from gradclinic_worker.probe.private.tensors import (
     fill_new_memory_with_nan,
@@ -106,6 +107,7 @@ __all__ = [
     "keep_modes_from_checkpoint_check",
     "lacks_values",
     "let_watched_tensors_be_swapped",
+    "make_room_for_bound_objects",
     "outputs_in",
     "outside_function_transforms",
     "profiler_switches",

@@ -13,3 +13,13 @@ def import_what_training_imports_lazily() -> None:
 
 def data_loader_exit_handler() -> Callable[[], None]:
     return torch.utils.data._utils._set_python_exit_flag
+
+
+def make_room_for_bound_objects() -> None:
+    """pybind11 lists its objects in a table, which grows by rewriting every entry.
+
+    In a fork that copies thousands of pages, and reading a profiler's events would set it off.
+    """
+    tensor = torch.empty(0)
+    held = [torch._C._dispatch_keys(tensor) for _ in range(40_000)]
+    held.clear()

@@ -14,7 +14,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gradclinic_worker.sandbox.inside import huge_pages, parsing, warm_pages
+from gradclinic_worker.sandbox.inside import free_blocks, huge_pages, parsing, warm_pages
 from gradclinic_worker.sandbox.inside.enclosure import Enclosure
 from gradclinic_worker.sandbox.inside.job_processes import JobFds, become_warden
 from gradclinic_worker.sandbox.inside.limits import CANNOT_CONFINE, MESSAGE_BYTES
@@ -66,6 +66,7 @@ def _preload() -> dict[str, object]:
         sys.exit("loading torch started a thread, so forking is not safe")
     gc.collect()
     gc.freeze()  # a job's collector then leaves torch's objects, and their pages, alone
+    free_blocks.use_up()
     huge_pages.gather()
     return {"torch": entry.TORCH_VERSION, "libraries": versions}
 
