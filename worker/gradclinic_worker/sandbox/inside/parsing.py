@@ -8,17 +8,11 @@ import json
 import os
 from typing import Any, NoReturn
 
-# Imported by the fork server, so that a call does not pay for them.
-_PRELOADED: tuple[str, ...] = (
-    "gradclinic_worker.intake.preparation",
-    "gradclinic_worker.fixes.rewriting.editor",
-    "libcst.native",
-)
-
 
 def preload() -> None:
-    for name in _PRELOADED:
-        importlib.import_module(name)
+    """In the fork server, so that no call pays for the imports."""
+    importlib.import_module("gradclinic_worker.intake.preparation")
+    importlib.import_module("gradclinic_worker.fixes.rewriting.warm_up").run()
 
 
 def run(request: dict[str, Any], result_fd: int) -> NoReturn:
