@@ -55,14 +55,29 @@ for _ in range(100):
 }
 STOCK_ANOMALY_MODE = "torch.autograd.set_detect_anomaly(True)"
 PROFILER = "run = torch.profiler.profile(profile_memory=True, with_stack=True); run.start()"
+# What the probe builds on, with nothing recorded: the least that any tracer of its kind costs.
+BARE_HOOKS = """\
+import sys
+from gradclinic_worker.probe import private
+def on_call(*_, due=[0]):
+    if time.monotonic() > due[0] and not private.in_backward():
+        private.stop_allocator_events(False)
+        private.start_allocator_events(False)
+        due[0] = time.monotonic() + 0.1
+private.start_allocator_events(False)
+private.capture_stacks_with(list)
+torch.set_anomaly_enabled(True, False)
+sys.settrace(on_call)
+"""
 # So long that the probe never gives up detail to save time.
 OPTIONS = Options(timeout_s=600, fix=False)
+_PEERS = ("Stock anomaly mode", "torch.profiler", "Bare hooks", "gradclinic")
 
 
 def measure(
     workload: str, run_plain: Callable[[str], PlainRun], sandbox: Sandbox, rounds: int
 ) -> list[float]:
-    """Median seconds: plain, in stock anomaly mode, profiled, and traced. They take turns."""
+    """Median seconds: plain, and then in the order of `_PEERS`. They take turns."""
 
     def untraced(mode: str, ending: str = "") -> str:
         code = TIMED.format(mode=mode, workload=workload)
@@ -74,6 +89,7 @@ def measure(
             untraced(""),
             untraced(STOCK_ANOMALY_MODE),
             untraced(PROFILER, "run.stop()"),
+            untraced(BARE_HOOKS, "sys.settrace(None); private.stop_allocator_events(False)"),
             pipeline.diagnose(traced, sandbox).stdout,
         )
         for _ in range(rounds)
@@ -82,7 +98,7 @@ def measure(
 
 
 def report(_scripts: Sequence[Path], rounds: int) -> None:
-    print_head("Workload", "Plain", "Stock anomaly mode", "torch.profiler", "gradclinic")
+    print_head("Workload", "Plain", *_PEERS)
     with plain_python() as run_plain, Sandbox() as sandbox:
         for name, workload in WORKLOADS.items():
             plain_s, *others = measure(workload, run_plain, sandbox, rounds)
