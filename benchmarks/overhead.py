@@ -71,25 +71,28 @@ sys.settrace(on_call)
 """
 # So long that the probe never gives up detail to save time.
 OPTIONS = Options(timeout_s=600, fix=False)
-_PEERS = ("Stock anomaly mode", "torch.profiler", "Bare hooks", "gradclinic")
+_PEERS = ("Stock anomaly mode", "torch.profiler", "Our malloc", "And bare hooks", "gradclinic")
+
+Python = Callable[[str], PlainRun]
 
 
 def measure(
-    workload: str, run_plain: Callable[[str], PlainRun], sandbox: Sandbox, rounds: int
+    workload: str, stock: Python, tuned: Python, sandbox: Sandbox, rounds: int
 ) -> list[float]:
     """Median seconds: plain, and then in the order of `_PEERS`. They take turns."""
 
-    def untraced(mode: str, ending: str = "") -> str:
+    def untraced(python: Python, mode: str = "", ending: str = "") -> str:
         code = TIMED.format(mode=mode, workload=workload)
-        return run_plain(f"{code}{ending}\ndel stopwatch\n").stdout
+        return python(f"{code}{ending}\ndel stopwatch\n").stdout
 
     traced = Submission(TIMED.format(mode="", workload=workload).encode(), OPTIONS)
     printed = [
         (
-            untraced(""),
-            untraced(STOCK_ANOMALY_MODE),
-            untraced(PROFILER, "run.stop()"),
-            untraced(BARE_HOOKS, "sys.settrace(None); private.stop_allocator_events(False)"),
+            untraced(stock),
+            untraced(stock, STOCK_ANOMALY_MODE),
+            untraced(stock, PROFILER, "run.stop()"),
+            untraced(tuned),
+            untraced(tuned, BARE_HOOKS, "sys.settrace(None); private.stop_allocator_events(False)"),
             pipeline.diagnose(traced, sandbox).stdout,
         )
         for _ in range(rounds)
@@ -99,7 +102,7 @@ def measure(
 
 def report(_scripts: Sequence[Path], rounds: int) -> None:
     print_head("Workload", "Plain", *_PEERS)
-    with plain_python() as run_plain, Sandbox() as sandbox:
+    with plain_python(stock_malloc=True) as stock, plain_python() as tuned, Sandbox() as sandbox:
         for name, workload in WORKLOADS.items():
-            plain_s, *others = measure(workload, run_plain, sandbox, rounds)
+            plain_s, *others = measure(workload, stock, tuned, sandbox, rounds)
             print_row(name, in_ms(plain_s), *(f"{each / plain_s:.2f}x" for each in others))

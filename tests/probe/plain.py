@@ -21,11 +21,13 @@ class PlainRun(NamedTuple):
 
 
 @contextmanager
-def plain_python() -> Iterator[Callable[[str], PlainRun]]:
+def plain_python(stock_malloc: bool = False) -> Iterator[Callable[[str], PlainRun]]:
     """Gives a function that runs a script. torch is loaded once, for all of the runs."""
     environment = {**os.environ, **Installation.find().environment()}
     environment["PYTHONPATH"] = str(Path(__file__).with_name("plain_python"))
     del environment["PYTHONHOME"]
+    if stock_malloc:
+        del environment["GLIBC_TUNABLES"]
 
     def run(code: str) -> PlainRun:
         assert server.stdin and server.stdout

@@ -1,5 +1,6 @@
 """Notices the first loss and the first gradient that are not finite."""
 
+import math
 import weakref
 
 from torch import Tensor
@@ -33,10 +34,11 @@ class NumericsRecorder(Observer):
         if self._first_loss is not None or call.outer is not None:
             return
         losses = self._losses.setdefault(call.stack.spot, [])
-        if not all(map(is_finite, call.outputs)):
+        first = (magnitude(call.outputs[0]) or 0.0) if call.outputs else 0.0
+        if not (math.isfinite(first) and all(map(is_finite, call.outputs[1:]))):
             self._first_loss = {**self._moment(call), "earlier_losses": losses}
         elif call.outputs:
-            losses.append(magnitude(call.outputs[0]) or 0.0)
+            losses.append(first)
             del losses[1 : -_KEPT_LOSSES + 1]  # the first, and the latest few
 
     def after_backward(self, call: BackwardCall) -> None:

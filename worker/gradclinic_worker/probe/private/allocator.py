@@ -1,5 +1,7 @@
 """The allocator's events, from torch's two profilers."""
 
+import itertools
+import math
 import operator
 import threading
 from typing import Any
@@ -38,13 +40,12 @@ def stop_allocator_events(with_addresses: bool) -> list[tuple[int, int, int]]:
         return [(time_ns, each.ptr, each.alloc_size) for time_ns, each in stop_kineto()]
     _stop_listening()
     kind: Any = _autograd.ProfilerEvent
-    read_bytes, read_us = kind.cpu_memory_usage, kind.start_us
-    return [
-        (int(read_us(event) * 1000), 0, size)
-        for thread in _autograd._disable_profiler_legacy()
-        for event in thread
-        if (size := read_bytes(event))
-    ]
+    # No Python code runs for each event: there are a million in a few seconds.
+    events = list(itertools.chain.from_iterable(_autograd._disable_profiler_legacy()))
+    sizes = list(map(kind.cpu_memory_usage, events))
+    times_us = map(kind.start_us, itertools.compress(events, sizes))
+    times_ns = map(math.trunc, map(operator.mul, times_us, itertools.repeat(1000)))
+    return list(zip(times_ns, itertools.repeat(0), filter(None, sizes)))
 
 
 def stop_kineto() -> list[tuple[int, Any]]:
