@@ -33,7 +33,7 @@ _FIRST_PASS: Observers = {
     name: {} for name in ("memory", "failure", "numerics", "training", "functions", "cycles")
 }
 _MIN_REPLAY_S = 15.0
-_MAX_SHARED_S = 1.0
+_MAX_SHARED_S = 4.0
 # A lens keeps records and copies of its own.
 _REPLAY_MEMORY_BYTES = 256 * 2**20
 _log = logging.getLogger(__name__)
@@ -138,8 +138,8 @@ class Investigation:
     def share_replay(self, purpose: str, lenses: Observers) -> None:
         """One run for lenses that would each get their own. `replay` then finds their answers.
 
-        Each must end by `Session.conclude`, and leave alone what the others see. This saves a
-        run's fixed cost, so a slow script is spared the risk that one lens starves another.
+        Each must end by `Session.conclude`, and leave alone what the others see. A slow script
+        gets none, as it might use up the time for replays and leave every lens without an answer.
         """
         wanted = {n: each for n, each in lenses.items() if _key({n: each}) not in self._replays}
         if len(wanted) < 2 or self.outcome != "ok" or self.result.duration_s > _MAX_SHARED_S:

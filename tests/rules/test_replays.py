@@ -1,0 +1,89 @@
+"""What is done to spare runs must not change a report."""
+
+from pathlib import Path
+
+import pytest
+
+from gradclinic_worker import investigation
+from gradclinic_worker.sandbox import Sandbox
+from tests.probe.marks import line_of
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def requests(monkeypatch, sandbox):
+    """Each that the sandbox gets."""
+    seen, run = [], Sandbox.run
+
+    def record(self, request, *more):
+        seen.append(request)
+        return run(self, request, *more)
+
+    monkeypatch.setattr(Sandbox, "run", record)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("example", "lens"), [("leaking_history", "holders"), ("nan_distance", "gradients")]
+)
+def test_lenses_that_share_a_run_see_what_each_would_alone(
+    diagnose, requests, monkeypatch, example, lens
+):
+    code = (EXAMPLES / f"{example}.py").read_bytes()
+    reports = {}
+    for shared_s in (0, 60):
+        monkeypatch.setattr(investigation, "_MAX_SHARED_S", shared_s)
+        requests.clear()
+        report = diagnose(code)
+        (run,) = [each["observers"] for each in requests if lens in each["observers"]]
+        reports["lineage" in run] = (report.findings, report.forward_origin, report.graph)
+    assert reports[True] == reports[False] and reports[True][0]
+
+
+def test_a_shared_run_that_fails_leaves_each_lens_its_own(diagnose, monkeypatch):
+    run = Sandbox.run
+
+    def break_shared(self, request, *more):
+        files = {"files": {"script.py": "MS8w"}} if request.get("awaited") else {}  # 1/0
+        return run(self, {**request, **files}, *more)
+
+    monkeypatch.setattr(investigation, "_MAX_SHARED_S", 60)
+    monkeypatch.setattr(Sandbox, "run", break_shared)
+    report = diagnose((EXAMPLES / "leaking_history.py").read_bytes())
+    assert report.findings[0].code == "graph-retained"
+
+
+def test_the_audit_rests_in_a_routine_and_so_reaches_what_follows(diagnose, monkeypatch):
+    monkeypatch.setattr("gradclinic_worker.rules.case._AUDITED_OPERATIONS", 400)
+    code = """
+        import torch
+        model, x, y = torch.nn.Linear(3, 1), torch.randn(8, 3), torch.randn(8)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for step in range(100):
+            optimizer.zero_grad()
+            prediction = model(x)
+            if step < 90:
+                loss = (prediction[:, 0] - y).square().mean()
+            else:
+                loss = (prediction - y).abs().mean()  # here
+            loss.backward()
+            optimizer.step()
+    """
+    (finding,) = diagnose(code).findings
+    assert (finding.code, finding.line) == ("silent-broadcast", line_of(code))
+
+
+def test_an_autograd_error_is_read_only_for_a_fix(diagnose, requests):
+    code = """
+        import torch
+        x = torch.ones(3, requires_grad=True)
+        y = x.exp()
+        y += 1
+        y.sum().backward()
+        print(np.zeros(2))
+    """
+    assert diagnose(code).findings[0].code == "inplace-modified"
+    assert not [each for each in requests if "function" in each]
+    fix = diagnose(code, fix=True).findings[0].fix
+    assert fix.verified and "import numpy as np" in fix.code
