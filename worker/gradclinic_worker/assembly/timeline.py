@@ -1,6 +1,7 @@
 """The report's `memory`, from the chunks of a trace."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from gradclinic_worker.intake.program import Program
 from gradclinic_worker.report import (
@@ -64,13 +65,15 @@ def build_memory(chunks: Sequence[Chunk], gaps: Sequence[Gap], program: Program)
     reserved = [size for chunk in chunks for size in _reserved_by_point(chunk)]
     is_real = chunks[-1].reserved is not None
     caveats = _CAVEATS_ON_A_GPU if is_real else _CAVEATS
+    places = {spot: program.place(spot) for spot in {row[_SPOT] for row in rows}}
+    kept = _thinned(rows, totals, peak)
     return Memory(
         peak_bytes=totals[peak],
         final_bytes=totals[-1],
         peak_line=peak_place["line"],
         peak_file=peak_place["file"],
         peak_reserved_bytes=max(chunk.most_reserved for chunk in chunks) if is_real else None,
-        timeline=[_point(rows[i], reserved[i], program) for i in _thinned(rows, totals, peak)],
+        timeline=[_point(rows[i], reserved[i], places[rows[i][_SPOT]]) for i in kept],
         lines=sorted(lines, key=lambda line: (-line.peak_bytes, -line.final_bytes)),
         caveats=[caveats[gap] for gap in dict.fromkeys([*gaps, *chunks[-1].gaps])]
         + ([_REAL if is_real else _EMULATED] if on_device else []),
@@ -115,9 +118,9 @@ def _thinned(rows: list[Row], totals: list[int], peak: int) -> Sequence[int]:
     return sorted(kept)
 
 
-def _point(row: Row, reserved_bytes: int | None, program: Program) -> TimelinePoint:
+def _point(row: Row, reserved_bytes: int | None, place: dict[str, Any]) -> TimelinePoint:
     return TimelinePoint(
-        **program.place(row[_SPOT]),
+        **place,
         t_ms=row[_TIME] / 1000,
         phase=_PHASES[row[_PHASE]],
         step=row[_STEP],

@@ -26,6 +26,8 @@ SYSTEM_PATHS = (
     "/etc/ld.so.cache",
     "/usr/share/zoneinfo",
     "/sys/devices/system/cpu",  # torch picks its kernels from it
+    "/sys/kernel/mm/transparent_hugepage/enabled",  # without these two, malloc uses no huge pages
+    "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size",
 )
 # Where Kubernetes mounts the driver. Elsewhere it is among the system's libraries.
 _MOUNTED_DRIVER = "/usr/local/nvidia/lib64"
