@@ -1,9 +1,8 @@
 """The report's `memory`, from the chunks of a trace."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from gradclinic_worker.intake.program import Program
+from gradclinic_worker.intake.program import PlaceFields, Program
 from gradclinic_worker.report import (
     MAX_TIMELINE_POINTS,
     CategoryBytes,
@@ -118,7 +117,7 @@ def _thinned(rows: list[Row], totals: list[int], peak: int) -> Sequence[int]:
     return sorted(kept)
 
 
-def _point(row: Row, reserved_bytes: int | None, place: dict[str, Any]) -> TimelinePoint:
+def _point(row: Row, reserved_bytes: int | None, place: PlaceFields) -> TimelinePoint:
     return TimelinePoint(
         **place,
         t_ms=row[_TIME] / 1000,

@@ -146,8 +146,9 @@ class Ledger:
                     high_water[begun.spot].rise(level, begun.hit)
             if index in drawn:
                 balance.draw(index, time_ns, state)
-        self._recent_changes += changes
-        del self._recent_changes[:-_MAX_RECENT_CHANGES]
+        if not self.needs_addresses:  # else no routine is ever learned from them
+            self._recent_changes += changes
+            del self._recent_changes[:-_MAX_RECENT_CHANGES]
         corrections = [[*key, size] for key, size in self._corrections.items()]
         self._corrections.clear()
         return {**balance.close_chunk(), "corrections": corrections}

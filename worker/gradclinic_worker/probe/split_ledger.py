@@ -18,6 +18,7 @@ class SplitLedger(Ledger, abc.ABC):
         self.device_events: list[Event] = []
         self.host_events: list[Event] = []
         self._host = Ledger(started_ns)
+        self._host.needs_addresses = True
         # A leak on the host is still a leak.
         self._host.balance.high_water = self.balance.high_water
         self._host.balance.collected_bytes = self.balance.collected_bytes
