@@ -2,7 +2,6 @@
 
 import bisect
 import gc
-import math
 import mmap
 import os
 import signal
@@ -25,16 +24,13 @@ from gradclinic_worker.probe.origins import origin_of
 from gradclinic_worker.probe.patching import wrap
 from gradclinic_worker.probe.private import Node
 from gradclinic_worker.probe.session import Session, memory_reserve
+from gradclinic_worker.probe.settling import Settling
 from gradclinic_worker.probe.spots import Json
 from gradclinic_worker.probe.tensors import storage_of, tensors_in
 
 _CHUNK_NS = 100_000_000
 _RSS_NS = 5_000_000
 _MAX_LOG_LENGTH = 100_000
-# A script that never settles into a routine gets addresses for this many events.
-_EVENTS_WITH_ADDRESSES = 100_000
-_EVENTS_BEFORE_SETTLING = 2_000
-_BACKWARDS_BEFORE_SETTLING = 4
 _NODES_BEFORE_FIRST_SURVEY = 48
 # Shares of the time budget at which the probe gives up exact lines, the allocator, and the rest.
 _SAMPLE_LINES_AT, _STOP_EVENTS_AT, _REST_AT = 0.45, 0.65, 0.9
@@ -68,10 +64,7 @@ class MemoryRecorder(Observer):
         self._phases = [balance.FORWARD]
         self._is_listening = False
         self._has_yielded = False
-        self._events_with_addresses = 0
-        self._next_settling_events = _EVENTS_BEFORE_SETTLING
-        self._next_settling_backwards: float = _BACKWARDS_BEFORE_SETTLING
-        self._lines_known = 0
+        self._settling = Settling(session.lines)
         self._next_rss_ns = 0
         self._next_chunk_ns = time_ns() + _CHUNK_NS
         self._next_survey_nodes = _NODES_BEFORE_FIRST_SURVEY
@@ -242,9 +235,7 @@ class MemoryRecorder(Observer):
     def _is_chunk_due(self) -> bool:
         if time_ns() > self._next_chunk_ns or len(self._log) > _MAX_LOG_LENGTH:
             return True
-        if self._ledger.has_addresses:
-            return len(self._backward_times_ns) >= self._next_settling_backwards
-        return self._has_new_lines
+        return self._settling.is_due(self._ledger, len(self._backward_times_ns))
 
     def _keep_up(self) -> None:
         self._mark_rss()
@@ -280,7 +271,7 @@ class MemoryRecorder(Observer):
             events = self._stop_events(self._ledger.has_addresses)
         if events:
             self.session.lines.notice_tensor_work()
-        self._events_with_addresses += len(events) * self._ledger.has_addresses
+        self._settling.events_with_addresses += len(events) * self._ledger.has_addresses
         self._mark_rss()
         log = self._log[:]
         self.session.lines.clear_log()
@@ -288,9 +279,9 @@ class MemoryRecorder(Observer):
 
     def _economize(self) -> None:
         """Trade detail for time as a run goes on, so that tracing does not cause a timeout."""
-        self._next_settling_backwards = math.inf
-        if not self._ledger.needs_addresses:
-            self._choose_addresses()
+        self._settling.choose(self._ledger, len(self._backward_times_ns))
+        if not self._ledger.has_addresses:
+            self._gaps.add("no-addresses")
         spent = self.session.probe_time_s / self.session.time_budget_s
         if spent > _SAMPLE_LINES_AT:
             self.session.lines.doze_for_good()
@@ -298,29 +289,6 @@ class MemoryRecorder(Observer):
             self._gaps.add("stopped")
         if self._rest_if_spent():
             self.session.lines.on_pulse = self.session.lines.clear_log
-
-    @property
-    def _has_new_lines(self) -> bool:
-        return len(self.session.lines.hits) > self._lines_known
-
-    def _choose_addresses(self) -> None:
-        """A routine needs none. They come back for a line that has not run before."""
-        ledger, events = self._ledger, self._events_with_addresses
-        is_spent = events > _EVENTS_WITH_ADDRESSES
-        if not ledger.has_addresses:
-            ledger.has_addresses = self._has_new_lines or not (ledger.keeps_to_routine or is_spent)
-        elif events >= self._next_settling_events or is_spent:
-            # Looking costs time too, so each look waits longer than the last.
-            self._next_settling_events = events * 3 // 2
-            if ledger.has_settled() or is_spent:
-                ledger.forget_addresses()
-                self._gaps.add("no-addresses")
-        if ledger.has_addresses and (backwards := len(self._backward_times_ns)):
-            # Addresses are dear, so the next look comes as soon as there should be enough events.
-            passes_needed = backwards * self._next_settling_events // max(events, 1)
-            self._next_settling_backwards = max(passes_needed, backwards) + 2
-        self._lines_known = len(self.session.lines.hits)
-        self.session.lines.pulses_on_new_line = not ledger.has_addresses
 
     def _rest_if_spent(self) -> bool:
         if self.session.probe_time_s > _REST_AT * self.session.time_budget_s:

@@ -1,0 +1,49 @@
+"""Decides when a run has settled into a routine, and so needs no addresses with its events."""
+
+import math
+
+from gradclinic_worker.probe.ledger import Ledger
+from gradclinic_worker.probe.lines import LineTracer
+
+# A script that never settles gets addresses for this many events.
+_EVENTS_WITH_ADDRESSES = 100_000
+_EVENTS_BEFORE_FIRST_LOOK = 2_000
+_BACKWARDS_BEFORE_FIRST_LOOK = 4
+
+
+class Settling:
+    def __init__(self, lines: LineTracer) -> None:
+        self.events_with_addresses = 0
+        self._lines = lines
+        self._lines_known = 0
+        self._next_look_events = _EVENTS_BEFORE_FIRST_LOOK
+        self._next_look_backwards: float = _BACKWARDS_BEFORE_FIRST_LOOK
+
+    def is_due(self, ledger: Ledger, backwards: int) -> bool:
+        """Whether to end the chunk early, as `choose` may now decide otherwise."""
+        if ledger.needs_addresses:
+            return False
+        return backwards >= self._next_look_backwards if ledger.has_addresses else self._is_novel
+
+    def choose(self, ledger: Ledger, backwards: int) -> None:
+        """Between chunks. Addresses come back for a line that has not run before."""
+        if ledger.needs_addresses:
+            return
+        events = self.events_with_addresses
+        is_spent = events > _EVENTS_WITH_ADDRESSES
+        if not ledger.has_addresses:
+            ledger.has_addresses = self._is_novel or not (ledger.keeps_to_routine or is_spent)
+        elif events >= self._next_look_events or is_spent:
+            # Looking costs time too, so each look waits longer than the last.
+            self._next_look_events = events * 3 // 2
+            if ledger.has_settled() or is_spent:
+                ledger.forget_addresses()
+        # Addresses are dear, so the next look comes as soon as there should be enough events.
+        expected = max(backwards * self._next_look_events // max(events, 1), backwards) + 2
+        self._next_look_backwards = expected if backwards and events else math.inf
+        self._lines_known = len(self._lines.hits)
+        self._lines.pulses_on_new_line = not ledger.has_addresses
+
+    @property
+    def _is_novel(self) -> bool:
+        return len(self._lines.hits) > self._lines_known
