@@ -280,3 +280,14 @@ def test_a_peak_within_the_scripts_own_profiler_is_measured(diagnose):
     """)
     assert report.stdout == "4000000\n"
     assert (report.memory.peak_bytes, report.memory.peak_line) == (4_000_000, 3)
+
+
+def test_memory_that_was_freed_can_be_had_again_in_one_piece(diagnose):
+    code = """
+        import torch
+        parts = [(torch.ones(4_000_000), torch.ones(2000)) for _ in range(14)]
+        small = [each for _, each in parts]
+        del parts
+        whole = torch.ones(55_000_000)
+    """
+    assert diagnose(code, memory_mb=256).outcome == "ok"

@@ -1,4 +1,4 @@
-"""What is done to spare runs must not change a report."""
+"""What is done to spare runs must not change a finding."""
 
 from pathlib import Path
 
@@ -54,7 +54,7 @@ def test_a_shared_run_that_fails_leaves_each_lens_its_own(diagnose, monkeypatch)
     assert report.findings[0].code == "graph-retained"
 
 
-def test_the_audit_rests_in_a_routine_and_so_reaches_what_follows(diagnose, monkeypatch):
+def test_the_audit_skips_a_routine_and_so_reaches_what_follows(diagnose, monkeypatch):
     monkeypatch.setattr("gradclinic_worker.rules.case._AUDITED_OPERATIONS", 400)
     code = """
         import torch
@@ -72,6 +72,33 @@ def test_the_audit_rests_in_a_routine_and_so_reaches_what_follows(diagnose, monk
     """
     (finding,) = diagnose(code).findings
     assert (finding.code, finding.line) == ("silent-broadcast", line_of(code))
+
+
+MADE_IN_A_ROUTINE = """
+    import torch
+    model, x, y = torch.nn.Linear(4, 1), torch.randn(8, 4), torch.randn(8, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for epoch in range(4):
+        {early}  # here
+        for _ in range(5):
+            optimizer.zero_grad()
+            (model(x) - y).square().mean().backward()
+            optimizer.step()
+    {late}
+"""
+
+
+def test_the_audit_follows_a_tensor_that_was_made_in_a_routine(diagnose):
+    cut = MADE_IN_A_ROUTINE.format(
+        early="penalty = model.weight.data.square().sum()",
+        late="((model(x) - y).abs().mean() + penalty).backward()",
+    )
+    assert [(f.code, f.line) for f in diagnose(cut).findings] == [("no-grad-path", line_of(cut))]
+    pairs = MADE_IN_A_ROUTINE.format(
+        early="column = model(x).detach(); row = column.flatten()",
+        late="print((column - row).abs().mean())",
+    )
+    assert not diagnose(pairs).findings
 
 
 def test_an_autograd_error_is_read_only_for_a_fix(diagnose, requests):

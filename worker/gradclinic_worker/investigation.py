@@ -144,9 +144,9 @@ class Investigation:
         wanted = {n: each for n, each in lenses.items() if _key({n: each}) not in self._replays}
         if len(wanted) < 2 or self.outcome != "ok" or self.result.duration_s > _MAX_SHARED_S:
             return
-        trace = self._replay(purpose, wanted, 5 * _MAX_SHARED_S, awaited=list(wanted))
+        trace = self._replay(purpose, wanted, math.inf, awaited=list(wanted))
         errors = (trace.facts("failure", FailureFacts) or FailureFacts()).errors
-        if trace.is_intact and not trace.ran_out_of_time and not errors:
+        if trace.is_intact and not errors:
             self._replays.update({_key({name: each}): trace for name, each in wanted.items()})
 
     def announce(self, message: str) -> None:

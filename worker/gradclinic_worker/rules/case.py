@@ -13,9 +13,9 @@ from gradclinic_worker.trace.lenses import Carrier, GrowingHolder, Holders
 from gradclinic_worker.trace.lineage import Lineage, Step
 from gradclinic_worker.trace.reader import Trace
 
-# An audit looks at the first few passes of each loop, and at no more of a slow run than this.
+# An audit looks at the passes around each new line, and at no more of a slow run than this.
 _AUDITED_S = 4.0
-_AUDITED_PASSES = 3
+_AUDITED_BACKWARDS = 3
 _AUDITED_OPERATIONS = 20_000
 _MAX_FUNCTION_LINES = 500
 _MAX_MATCHES = 40
@@ -134,7 +134,7 @@ class Case:
     def audit(self) -> Trace:
         """A look at a run that raised nothing, for what goes wrong in silence."""
         lenses: dict[str, dict[str, object]] = {
-            "lineage": {**self.audit_settings, "rests": self._routine_stretches}
+            "lineage": {**self.audit_settings, "skips": self._routine_stretches}
         }
         if self.run.functions:
             lenses["derivatives"] = {}
@@ -147,14 +147,19 @@ class Case:
         # The audit is ended by a backward. Where none came in time, the clock has to end it.
         is_endless = self.run.outcome == "timeout" and not self.run.memory_facts.backwards
         patience_s = _AUDITED_S / 2 if is_endless else 5 * _AUDITED_S
-        return self.replay("to look for silent faults", lenses, patience_s)
+        replay = self.replay("to look for silent faults", lenses, patience_s)
+        lineage = replay.facts("lineage", Lineage)
+        if lineage is not None and lineage.leads_into_gap:  # half a history would mislead the rules
+            lenses["lineage"] = self.audit_settings
+            return self.replay("to look for silent faults", lenses, patience_s)
+        return replay
 
     @property
     def audit_settings(self) -> dict[str, object]:
         facts = self.run.memory_facts
         affordable = int(facts.backwards * self._affordable_share)
         return {
-            "until_backward": min(facts.backwards_until_routine, affordable) + _AUDITED_PASSES,
+            "until_backward": min(facts.backwards_until_routine, affordable) + _AUDITED_BACKWARDS,
             "most_operations": _AUDITED_OPERATIONS,
         }
 
@@ -203,9 +208,9 @@ class Case:
 
     @property
     def _routine_stretches(self) -> list[tuple[int, int]]:
-        """From a few backward calls after some new lines, to a whole pass before the next."""
+        """From a few backward calls after some new lines, to two before the next."""
         counts = self.run.memory_facts.backwards_before_new_lines
-        gaps = ((old + _AUDITED_PASSES, new - 2) for old, new in itertools.pairwise(counts))
+        gaps = ((old + _AUDITED_BACKWARDS, new - 2) for old, new in itertools.pairwise(counts))
         return [(first, last) for first, last in gaps if first < last]
 
     @property

@@ -47,10 +47,9 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
-    # Page faults are the main cost of a small run. So malloc asks for huge pages, and starts with
-    # the thresholds that it would work up to, below which freed memory is kept for the next step.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:"
-    f"glibc.malloc.mmap_threshold={32 * 2**20}:glibc.malloc.trim_threshold={64 * 2**20}",
+    # Huge pages spare most page faults. Higher thresholds for malloc would spare more, but holes
+    # in the heap would then use up the memory of a script that fits.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 _WITH_A_GPU = {
     # The card is hidden, and no question about it starts the driver, which a fork could not use.

@@ -147,6 +147,8 @@ class Lineage(Fact):
     shown: list[Sighting] = Field(max_length=12)
     """Values that are not finite, printed or taken out of torch."""
     failure: FailedOperation | None
+    leads_into_gap: bool = False
+    """One of the steps stands for a tensor that was made while the lens skipped."""
 
     _by_number: dict[int, Step] = PrivateAttr(default_factory=dict)
 

@@ -29,8 +29,8 @@ from gradclinic_worker.probe.tensors import is_finite, tensors_in
 _CALLS_KEPT_PER_LINE = 2
 _MAX_BACKWARDS = 24
 _MAX_OPERANDS = 400
-# What an operation costs while the lens rests, as a share of one that it records.
-_RESTING_COST = 0.125
+# What a skipped operation costs, as a share of one that it records.
+_SKIPPING_COST = 0.125
 _WITHOUT_RESULT = frozenset(("__setitem__", "set data", "set requires_grad", "grad"))
 
 
@@ -44,11 +44,11 @@ class LineageLens(Observer):
         until_bad_loss: bool = False,
         poison: bool = False,
         most_operations: float = math.inf,
-        rests: Sequence[tuple[int, int]] = (),
+        skips: Sequence[tuple[int, int]] = (),
     ) -> None:
         """With `poison`, memory that nothing has written yet holds NaN.
 
-        Nothing is recorded between the two backward calls of each of the `rests`.
+        Nothing is recorded between the two backward calls of each of the `skips`.
         """
         super().__init__(session)
         self.recording = Recording(session.code)
@@ -57,8 +57,8 @@ class LineageLens(Observer):
         self._until_bad_loss = until_bad_loss
         self._poison = poison
         self._operations_left = most_operations
-        self._rests = rests
-        self._is_resting = False
+        self._skips = skips
+        self._is_skipping = False
         self._is_stepping = False
         self._backwards: list[Json] = []
         self._failed: tuple[int, str, Arguments, Json, Json] | None = None
@@ -82,15 +82,16 @@ class LineageLens(Observer):
         self._is_stepping = False
 
     def before_backward(self, call: BackwardCall) -> None:
-        was_resting = self._is_resting
-        self._is_resting = any(first <= call.index < last for first, last in self._rests)
+        was_skipping = self._is_skipping
+        self._is_skipping = any(first <= call.index < last for first, last in self._skips)
+        self.recording.history.has_gap |= self._is_skipping
         if call.outer is not None:
             return
-        is_bad = not was_resting and not all(map(is_finite, call.outputs))
+        is_bad = not was_skipping and not all(map(is_finite, call.outputs))
         is_first_bad = is_bad and not any(each["is_bad"] for each in self._backwards)
         is_early = self.session.engine.calls_by_stack[call.stack] <= _CALLS_KEPT_PER_LINE
         has_room = len(self._backwards) < _MAX_BACKWARDS
-        if is_first_bad or (is_early and has_room and not was_resting):
+        if is_first_bad or (is_early and has_room and not was_skipping):
             self._backwards.append(self._describe_backward(call, is_bad))
         is_due = self._until_backward is not None and call.index >= self._until_backward
         if is_due or (is_bad and self._until_bad_loss) or self._operations_left <= 0:
@@ -115,8 +116,8 @@ class LineageLens(Observer):
             stack = self.session.code.stack().describe()
             self._failed = (id(error), name_of(function), args, kwargs, stack)
             raise
-        if self._is_resting:
-            self._operations_left -= _RESTING_COST
+        if self._is_skipping:
+            self._operations_left -= _SKIPPING_COST
             return result
         if not self._is_listening:
             return result
@@ -142,12 +143,12 @@ class LineageLens(Observer):
 
     @property
     def _is_listening(self) -> bool:
-        is_idle = self._is_resting or self._is_stepping or self.session.is_busy
+        is_idle = self._is_skipping or self._is_stepping or self.session.is_busy
         return not (is_idle or private.in_function_transform())
 
     def _conclude(self) -> None:
         self.session.conclude(self)
-        self._is_resting = True
+        self._is_skipping = True
 
     def _record(self, op: str, args: Arguments, kwargs: Json, result: Any) -> Any:
         self.session.lines.notice_tensor_work()

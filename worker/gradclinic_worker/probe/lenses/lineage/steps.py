@@ -54,6 +54,9 @@ class History:
         self._by_tensor: Any = WeakIdKeyDictionary()
         self._by_storage: Any = WeakIdKeyDictionary()
         self._exported: dict[int, Step] = {}
+        self.has_gap = False
+        """Some operations were left out on purpose."""
+        self._from_gap: set[int] = set()
 
     def known_step(self, tensor: Tensor) -> Step | None:
         step: Step | None = self._by_tensor.get(tensor)
@@ -65,6 +68,8 @@ class History:
         form = form_of(tensor)
         if step is None:
             step = Step("unknown", None, (), form)
+            if self.has_gap:
+                self._from_gap.add(step.number)
         elif step.form != form:
             kept = {key: step.details[key] for key in ("values",) if key in step.details}
             step = Step("same", step.stack, [step], form)
@@ -105,6 +110,7 @@ class History:
         indices = {stack: index for index, stack in enumerate(stacks)}
         fields = ("shape", "dtype", "device", "requires_grad", "is_parameter")
         return {
+            "leads_into_gap": not self._from_gap.isdisjoint(self._exported),
             "stacks": [stack.describe() for stack in stacks],
             "steps": [
                 {
