@@ -19,6 +19,8 @@ from gradclinic_worker.trace.fact import (
     ValueSummary,
 )
 
+GradOff = Literal["checkpoint", "function", "no_grad", "sample", "choice"]
+
 
 class Step(Fact):
     """One tensor as one operation left it.
@@ -45,7 +47,7 @@ class Step(Fact):
     """Where a copy of it last went to the GPU."""
     is_guess: bool = False
     """Its inputs are just the values that had last left torch."""
-    grad_off: tuple[Literal["checkpoint", "function", "no_grad"], Spot] | None = None
+    grad_off: tuple[GradOff, Spot] | None = None
     values: ValueSummary | None = None
     """Only if some are not finite."""
     operand_values: list[Name | None] = Field(default=[], max_length=4)

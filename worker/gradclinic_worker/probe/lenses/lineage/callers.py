@@ -30,7 +30,15 @@ def layer_in(frames: Iterable[FrameType]) -> Module | None:
 
 
 def why_grad_is_off(code: SubmittedCode, switched_off_at: int) -> tuple[str, int]:
-    """`checkpoint`, `function` (a custom Function's forward) or `no_grad`, and the line."""
+    """`checkpoint`, `function` (a custom Function's forward) or `no_grad`, and the line.
+
+    Within a distribution's `sample`, it is `sample` if there is an `rsample`, or else `choice`.
+    """
+    for each in reversed(list(library_frames(code))):
+        if each.f_code.co_name == "sample" and "/torch/distributions/" in each.f_code.co_filename:
+            is_smooth = getattr(each.f_locals.get("self"), "has_rsample", False)
+            if code.stack().spot == switched_off_at:
+                return "sample" if is_smooth else "choice", switched_off_at
     callee: FrameType | None = None
     frame: FrameType | None = sys._getframe()
     while frame is not None:

@@ -49,10 +49,11 @@ class Recording:
         outputs = (
             operands[:1] if op == "__setitem__" or op.startswith("set ") else tensors_in(result)
         )
-        for output in outputs:
+        for index, output in enumerate(outputs):
             is_operand = any(output is each for each in operands)
             if not is_operand or self._is_worth_a_step(op, output):
-                self._make_step(op, operands, output, args, kwargs)
+                own = operands[index : index + 1] if op == "broadcast_tensors" else operands
+                self._make_step(op, own, output, args, kwargs)
         return result
 
     def construction(self, op: str, operands: list[Tensor], output: Tensor) -> None:
