@@ -24,21 +24,29 @@ def check(case: Case) -> Iterator[Diagnosis]:
     the average.
 
     Give both the same shape. A table of pairs that is made on purpose, by adding an axis on the
-    spot or from one tensor with itself, is left alone.
+    spot or from one tensor with itself, is left alone. One that pairs a model's scores for two sets
+    of samples, as a ranking loss does, gets only a note.
     """
     lineage = case.audit_lineage
-    for total, _ in lineage.sighted(lineage.collapses) if lineage else ():
+    if lineage is None:
+        return
+    for total, _ in lineage.sighted(lineage.collapses):
         table = _table_behind(total)
-        if table is None:
+        is_in_loss = total.op in _ELEMENTWISE_LOSSES
+        if table is None or (not is_in_loss and tables.is_of_sets(table, lineage.steps)):
             continue
+        may_be_meant = not is_in_loss and tables.compares_scores(table)
         first, second = (each for each in table.inputs if each.size > 1)
         yield Diagnosis(
-            "warning",
+            "note" if may_be_meant else "warning",
             table.spot,
             f"{format_shape(first.shape)} meets {format_shape(second.shape)}",
             f"Shapes {format_shape(first.shape)} and {format_shape(second.shape)} broadcast, so "
             "every sample is paired with every other.",
-            "The mean over that table is not the mean over the samples. Give both the same shape.",
+            "That is right for a loss over all pairs. If each has one partner, match the shapes."
+            if may_be_meant
+            else "The mean over that table is not the mean over the samples. "
+            "Give both the same shape.",
             [
                 (step.spot, f"{case.name_of(step, 'this')} has shape {format_shape(step.shape)}")
                 for step in (first, second)
@@ -48,7 +56,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
                 "first_shape": format_shape(first.shape),
                 "second_shape": format_shape(second.shape),
             },
-            proposals=tables.squeezed(table),
+            proposals=[] if may_be_meant else tables.squeezed(table),
         )
 
 

@@ -2,9 +2,13 @@
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
+from gradclinic_worker.rules import tracing
 from gradclinic_worker.trace.lineage import Step
 
 _ADDS_AN_AXIS = ("unsqueeze", "getitem", "view", "reshape", "t", "T", "transpose")
+_SELECTIONS = ("getitem", "chunk", "split", "unbind", "index_select", "masked_select", "topk")
+# These bring in a value of each sample's own, which belongs with that sample alone.
+_PER_SAMPLE = ("gather", "normal", "autograd.grad")
 
 
 def is_crossed(step: Step) -> bool:
@@ -33,13 +37,47 @@ def looks_meant(table: Step) -> bool:
     *calls, own = maker.stack.spots or [0]
     beside = table.stack.spots[len(calls) :][:1]
     is_nearby = table.stack.spots[: len(calls)] == calls and any(0 <= s - own <= 1 for s in beside)
-    sources = [
-        each.back_along(
-            lambda step: step.inputs[:1] * (step.verb in (*_ADDS_AN_AXIS, "squeeze", "flatten"))
-        )
-        for each in (first, second)
-    ]
-    return sources[0] is sources[1] or (is_explicit and is_nearby)
+    return len(_sources(table)) == 1 or (is_explicit and is_nearby)
+
+
+def _sources(table: Step) -> set[Step]:
+    def earlier(step: Step) -> list[Step]:
+        return step.inputs[:1] * (step.verb in (*_ADDS_AN_AXIS, "squeeze", "flatten"))
+
+    return {each.back_along(earlier) for each in table.inputs if each.size > 1}
+
+
+def is_of_sets(table: Step, steps: list[Step]) -> bool:
+    """Its line also pairs sides of two lengths, or one of its sides is also paired with itself."""
+    for step in steps:
+        sizes = {each.size for each in step.inputs if each.size > 1}
+        if len(sizes) == 2 and step.size > max(sizes) and step.stack == table.stack:
+            return True
+        if is_crossed(step) and _sources(step) < _sources(table):
+            return True
+    return False
+
+
+def compares_scores(table: Step) -> bool:
+    """Both sides are the same weights' scores, of different samples, as in a ranking loss."""
+    first, second = (_making_of_scores(each) for each in table.inputs if each.size > 1)
+    weights = [{w for step in side for w in tracing.weights_in(step)} for side in (first, second)]
+    selects = all(any(map(_selects_rows, side)) for side in (first, second))
+    return bool(weights[0]) and weights[0] == weights[1] and (selects or first.isdisjoint(second))
+
+
+def _making_of_scores(side: Step) -> set[Step]:
+    """The steps since the last layer. Empty if anything but that layer's output went in."""
+    steps = set(side.ancestors(lambda step: step.has_history and not tracing.weights_in(step)))
+    data = (e for e in steps if not e.has_history and e.size > 1 and "float" in e.dtype)
+    if any(data) or any(step.verb in _PER_SAMPLE for step in steps):
+        return set()
+    return {step for step in steps if step.has_history}
+
+
+def _selects_rows(step: Step) -> bool:
+    whole = step.inputs[0].shape if step.verb in _SELECTIONS and step.inputs else None
+    return whole is not None and whole[:1] != (step.shape or [])[:1]
 
 
 def squeezed(table: Step) -> list[Proposal]:

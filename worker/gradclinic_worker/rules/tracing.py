@@ -7,7 +7,7 @@ from gradclinic_worker.trace.lineage import Step
 _DTYPE_CASTS = ("float", "double", "half", "bfloat16", "long", "int", "short", "byte", "bool")
 _REORDERINGS = ("permute", "transpose", "movedim", "t", "T", "mT")
 _VIEWS = ("view", "view_as", "reshape", "reshape_as", "flatten", "unflatten")
-_PRODUCTS = ("linear", "matmul", "mm", "mv", "bmm", "addmm", "einsum", "dot")
+PRODUCTS = ("linear", "matmul", "mm", "mv", "bmm", "addmm", "einsum", "dot")
 CASTS = frozenset((*_DTYPE_CASTS, "to", "type", "type_as", "cpu", "cuda"))
 RESHAPES = frozenset((*_VIEWS, *_REORDERINGS, "squeeze", "unsqueeze", "expand", "repeat"))
 ALIASES = frozenset(("same", "updated", "Parameter", "detach", "data", "clone", "contiguous"))
@@ -39,6 +39,16 @@ def parameter_of(step: Step) -> Step | None:
     return source if source.is_parameter else None
 
 
+def weights_in(step: Step) -> list[Step]:
+    """Those that an operation takes: parameters, and plain leaves that require grad."""
+    found = (parameter_of(each) or each for each in step.inputs)
+    return [each for each in found if each.is_parameter or _is_plain_leaf(each)]
+
+
+def _is_plain_leaf(step: Step) -> bool:
+    return step.requires_grad and not any(each.requires_grad for each in step.inputs)
+
+
 def leaf_of(step: Step) -> Step:
     """Back from a view to the leaf that it shows."""
     return step.back_along(
@@ -60,7 +70,7 @@ def acts_as_weight(leaf: Step, steps: list[Step]) -> bool:
             forms.add(step)
         elif not others:
             continue
-        elif step.verb in _PRODUCTS or "conv" in step.verb:
+        elif step.verb in PRODUCTS or "conv" in step.verb:
             if own in step.inputs[:2] and _is_leaf_weight(others[0]):
                 return False  # it is a layer's input
             is_shared |= own is not step.inputs[0]
