@@ -100,5 +100,11 @@ ANY_BATCH: Idioms = [
 UNDECIDED: Idioms = [("(X > 0.5).float()", "X"), ("(X >= 0.5).float()", "X"), ("X.round()", "X")]
 """A probability in place of the decision that is made from it."""
 
+REPARAMETERISED: Idioms = [
+    (f"torch.normal({given})", "torch.distributions.Normal(A, B).rsample()")
+    for given in ("A, B", "A, std=B", "mean=A, std=B")
+]
+"""The same distribution, drawn so that its parameters get a gradient."""
+
 PARAMETER: Idioms = [("Variable(X, requires_grad=True)", "nn.Parameter(X)")]
 """The leaf that a module lists."""

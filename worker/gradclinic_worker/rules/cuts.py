@@ -37,6 +37,12 @@ def likeliest(cuts: list[Step]) -> Step:
 def explain(case: Case, cut: Step, downstream: Step) -> Cut:
     if cut.grad_off is not None:
         return _explain_grad_mode(case, cut, *cut.grad_off)
+    if cut.op == "normal":
+        cause = "`torch.normal` gives its mean and deviation a gradient of 0"
+        advice = "Draw with `Normal(mean, std).rsample()`, or as `mean + std * noise`."
+        edit = edits.restate(cut.spot, identities.REPARAMETERISED)
+        proposals = [Proposal("Draw with `rsample`", [edit], "nothing")]
+        return Cut(cut.spot, "drawn without a gradient", cause, advice, [], proposals)
     if cut.op in ("set requires_grad", "requires_grad_"):
         advice = "Freeze only the layers that should stay fixed, or add the new ones afterwards."
         cause = "it freezes every weight that the loss uses"
@@ -128,12 +134,12 @@ def _explain_grad_mode(case: Case, cut: Step, reason: str, spot: int) -> Cut:
         return Cut(
             spot, "no history is kept here", cause, "Pass `use_reentrant=False`.", [], [proposal]
         )
-    if spot == cut.spot and ".sample(" in case.text(spot):
+    if reason in ("sample", "choice"):
         cause = "`sample()` draws its values without recording how"
         advice = "Use `rsample()`; for a discrete distribution, train on `log_prob` of the sample."
         edit = edits.rename_callee(cut.stack, "rsample")
-        proposal = Proposal("Draw with `rsample`", [edit], "nothing")
-        return Cut(spot, "drawn without a graph", cause, advice, [], [proposal])
+        proposals = [Proposal("Draw with `rsample`", [edit], "nothing")] * (reason == "sample")
+        return Cut(spot, "drawn without a graph", cause, advice, [], proposals)
     if re.match(REBINDING_UPDATE, case.text(cut.spot)[:300].partition("#")[0]):
         cause = "the update makes a new tensor, which does not require grad"
         advice = "Update it in place, with `-=`, and then clear its `.grad`."

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import cuts, tracing
+from gradclinic_worker.rules import cuts, draws, tracing
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -28,7 +28,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
     """Backward follows the history that each operation records. That history ends at `.detach()`,
     `.item()`, `.data`, `.numpy()`, `torch.tensor(...)`, an integer or boolean result, a frozen
     weight, and within `torch.no_grad()`. If the whole loss is cut off, backward raises. If one term
-    is, that term is a constant and trains nothing.
+    is, that term is a constant and trains nothing. A distribution's `sample()` ends it too, which
+    is right only where the loss weighs the sample's `log_prob`, as REINFORCE does.
 
     Remove the cut. `loss.requires_grad_()` only silences the error: no weight gets a gradient.
     """
@@ -43,6 +44,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
                 yield diagnosis
                 return
             earlier.update(step for step in loss.ancestors() if not step.is_parameter)
+        yield from _starving_draw(case, lineage)
     else:
         yield from _no_gradient_to_read(case)
 
@@ -169,6 +171,16 @@ def _constant_terms(case: Case, loss: Step, earlier: set[Step]) -> Iterator[Diag
             yield Diagnosis(
                 "warning", cut.spot, cut.label, title, cut.advice, related, proposals=cut.proposals
             )
+
+
+def _starving_draw(case: Case, lineage: Lineage) -> Iterator[Diagnosis]:
+    for draw, loss in draws.starving(lineage):
+        cut = cuts.explain(case, draw, loss)
+        title = f"What the loss makes of this sample cannot train its distribution: {cut.cause}."
+        related = [(loss.spot, "only a regulariser in this loss reaches the distribution")]
+        yield Diagnosis(
+            "warning", cut.spot, cut.label, title, cut.advice, related, proposals=cut.proposals
+        )
 
 
 def _revived_loss(case: Case, loss: Step) -> Iterator[Diagnosis]:

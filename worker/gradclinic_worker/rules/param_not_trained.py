@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gradclinic_worker.fixes import edits, identities
 from gradclinic_worker.fixes.edits import Proposal
 from gradclinic_worker.investigation import Observers
-from gradclinic_worker.rules import cuts, tracing, updates
+from gradclinic_worker.rules import cuts, draws, layers, tracing, updates
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.rules.suspects import MIN_PASSES, Suspect, names_of, warning
@@ -174,17 +174,8 @@ def _remade(case: Case, outside: list[Suspect]) -> Diagnosis | None:
 
 
 def _made_once(suspects: list[Suspect]) -> list[Proposal]:
-    """For the first layer among them. Its weight tells the sizes that it was made with."""
-    spot = suspects[0].made_at
-    steps = (tracing.birth_of(each.step) for each in suspects if each.made_at == spot)
-    weight = max(steps, key=lambda step: len(step.shape or ()))
-    sizes = (weight.shape or [])[:2]
-    if (weight.layer or "").startswith(("Linear", "Conv1", "Conv2", "Conv3")):
-        sizes.reverse()
-    elif weight.layer != "Embedding" and len(sizes) > 1:
-        sizes = []
-    edit = edits.make_in_constructor(weight.stack, sizes)
-    return [Proposal("Make the layer once, in `__init__`", [edit], "nothing", may_cut=True)]
+    """For the first layer among them."""
+    return layers.made_once(each.step for each in suspects if each.made_at == suspects[0].made_at)
 
 
 def _written_in_place(case: Case, spot: int) -> list[Proposal]:
@@ -299,6 +290,7 @@ def _cut_off(case: Case, inside: list[Suspect], lineage: Lineage) -> Diagnosis |
             is_cut = (
                 tracing.is_cut(step)
                 or step.verb in _FLAT
+                or draws.is_draw(step)
                 or (step.op == "Parameter" and any(e.requires_grad for e in step.inputs))
             )
             if not is_cut or (step.grad_off and step.grad_off[0] == "function"):
