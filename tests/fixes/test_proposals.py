@@ -137,3 +137,40 @@ def test_an_old_policy_is_not_computed_again(diagnose):
         "    optimizer.step()\n"
     )
     assert "with torch.no_grad():\n    old = " in diagnose(code, fix=True).findings[0].fix.code
+
+
+def test_an_action_that_a_critic_judges_is_drawn_with_its_gradient(diagnose):
+    code = HEAD + (
+        "actor, critic = nn.Linear(3, 1), nn.Linear(1, 1)\n"
+        "policy = torch.distributions.Normal(actor(torch.randn(8, 3)), 1)\n"
+        "action = policy.sample()\n"
+        "(0.2 * policy.log_prob(action) - critic(action)).mean().backward()\n"
+    )
+    fix = diagnose(code, fix=True).findings[0].fix
+    assert fix.verified and fix.code == code.replace(".sample", ".rsample")
+
+
+def test_scores_that_are_compared_with_a_half_become_probabilities(diagnose):
+    code = HEAD + (
+        "model, x = nn.Sequential(nn.Linear(3, 1)), torch.randn(64, 3)\n"
+        "nn.BCELoss()(model(x), torch.ones(64, 1)).backward()\n"
+    )
+    assert diagnose(code, fix=True).findings[0].fix.code == code.replace("BCE", "BCEWithLogits")
+    code += "print((model(x) > 0.5).sum())\n"
+    fix = diagnose(code, fix=True).findings[0].fix
+    assert fix.verified and fix.code == code.replace("(3, 1))", "(3, 1), nn.Sigmoid())")
+
+
+def test_lengths_go_to_the_cpu_and_a_layer_of_forward_goes_to_the_constructor(diagnose):
+    code = HEAD + (
+        "class Net(nn.Module):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "    def forward(self, x, sizes):\n"
+        "        x = nn.utils.rnn.pack_padded_sequence(x, batch_first=True, lengths=sizes).data\n"
+        "        return nn.BatchNorm1d(x.size(1))(x)\n"
+        "Net().cuda()(torch.randn(2, 3, 4).cuda(), torch.tensor([3, 2]).cuda())\n"
+    )
+    fix = diagnose(code, fix=True).findings[0].fix
+    assert fix.verified and "lengths=sizes.cpu()" in fix.code
+    assert "__init__()\n        self.batchnorm1d = nn.BatchNorm1d(4)\n" in fix.code

@@ -129,6 +129,24 @@ BUGS = {
         point.square().sum().backward()
         print(point.grad)
     """,
+    "no-grad-path: `torch.normal` beside a regulariser": """
+        decoder = nn.Linear(1, 4)
+        def bound():
+            mean = model(x)
+            code = torch.normal(mean, 0.1)  # cause
+            return (decoder(code) - x).square().mean() + mean.square().mean()
+        train(bound, steps=2)
+    """,
+    "param-not-trained: a sample between two layers": """
+        def drawn():
+            code = torch.distributions.Normal(model[0](x), 1).sample()  # cause
+            return model[2](code).square().mean()
+        train(drawn)
+    """,
+    "value-out-of-range: labels of -1 and 1": """
+        labels = y.sign()  # cause
+        nn.BCELoss()(model(x).sigmoid(), labels)
+    """,
     "unused-input: a slice made afterwards": """
         x.requires_grad_()
         out = model(x).sum()

@@ -162,6 +162,25 @@ NEAR_MISSES = {
             return (1 - high[:, None] + low).relu().mean()
         train(pairs)
     """,
+    "silent-broadcast: a ranking loss, an AUC and an energy distance, with no added axis": """
+        def ranking(): return (1 + model(-x).view(-1) - model(x)).relu().mean()
+        def energy(made): return 2 * (made - y[:, 0]).abs().mean() - (made - made.T).abs().mean()
+        train(lambda: ranking() + energy(model(x)), steps=2)
+        with torch.no_grad():
+            print((model(x) > model(-x).view(-1)).float().mean())
+    """,
+    "no-grad-path: samples for REINFORCE, and from a distribution that is fitted to data": """
+        critic = nn.Linear(1, 1)
+        optimizer.add_param_group({"params": critic.parameters()})
+        def sampled():
+            policy, fitted = (torch.distributions.Normal(model(each), 1) for each in (x, -x))
+            action = policy.sample()
+            cost = (critic(action) - y).square()
+            guess = fitted.sample()
+            score = cost.detach() * policy.log_prob(action)
+            return (cost + score + critic(guess).square() - fitted.log_prob(y)).mean()
+        train(sampled, steps=2)
+    """,
     "graph-retained: losses kept for one backward": """
         train(lambda: torch.stack([error() for _ in range(60)]).mean(), steps=2)
     """,

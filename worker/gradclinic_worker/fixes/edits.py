@@ -42,6 +42,12 @@ def wrap_operand(stack: StackFact, index: int, template: str) -> Edit:
     return {"action": "wrap_operand", **_at(stack), "index": index, "template": template}
 
 
+def wrap_argument(stack: StackFact, keyword: str, position: int, template: str) -> Edit:
+    """`position` is where it stands if it is given without its keyword."""
+    arguments = {"keyword": keyword, "position": position, "template": template}
+    return {"action": "wrap_argument", **_at(stack), **arguments}
+
+
 def unwrap(stack: StackFact) -> Edit:
     """`x.item()`, `x.data` or `float(x)` becomes `x`."""
     return {"action": "unwrap", **_at(stack)}
@@ -128,6 +134,11 @@ def wrap_divisor(spot: int, template: str) -> Edit:
 def insert_argument(stack: StackFact, value: str) -> Edit:
     """Before the expression, in the call that it is an argument of."""
     return {"action": "insert_argument", **_at(stack), "value": value}
+
+
+def append_layer(stack: StackFact, value: str) -> Edit:
+    """To the `Sequential` whose last layer the expression is."""
+    return {"action": "append_layer", **_at(stack), "value": value}
 
 
 def inline_attribute(spot: int) -> Edit:

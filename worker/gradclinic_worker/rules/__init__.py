@@ -14,7 +14,7 @@ _ORDER = """
     checkpoint_mismatch custom_function_gradient missing_create_graph backward_twice
     inplace_modified inplace_leaf non_leaf_grad no_grad_path unused_input non_scalar_backward
     uninitialized_tensor missing_zero_grad nan_backward nan_forward
-    device_mismatch index_out_of_range dtype_mismatch shape_mismatch
+    value_out_of_range device_mismatch index_out_of_range dtype_mismatch shape_mismatch
     param_not_trained silent_broadcast
     grad_cycle graph_grows graph_retained tensor_retained out_of_memory
 """

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import fittings, tracing
+from gradclinic_worker.rules import fittings, layers, tracing
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.lineage import Step
@@ -82,7 +82,9 @@ def _explain(case: Case, strays: list[Step], on_gpu: list[Step]) -> Diagnosis:
             return _discarded_move(step.copied_at, move[1])
     if moved_back := next((s for s in behind if any(e.device == "cuda" for e in s.inputs)), None):
         return _moved_back(case, moved_back)
-    if weight := next((step for step in behind if step.op == "Parameter"), None):
+    # A layer's buffers may come before its weights, and were made by the same call.
+    fellows = (each for each in strays if each.stack == stray.stack)
+    if weight := next((step for step in (*behind, *fellows) if step.op == "Parameter"), None):
         return _stray_layer(case, weight, on_gpu)
     return _stray_tensor(case, strays)
 
@@ -124,6 +126,7 @@ def _stray_layer(case: Case, weight: Step, on_gpu: list[Step]) -> Diagnosis:
             "made anew on the CPU",
             f"{what} is made while the model runs, so it was never moved to the GPU.",
             "Make it once, in `__init__`. There it moves with the model, and is trained too.",
+            proposals=layers.made_once([weight]),
         )
     built_at = _builds_model(case, spots)
     if built_at != spots[-1] and _was_moved(case, built_at, on_gpu):
@@ -231,18 +234,24 @@ def _stray_batch(case: Case, made: Step, failed_at: list[int]) -> Diagnosis:
 
 
 def _needs_host(case: Case) -> Diagnosis:
-    spot = case.error_spot
-    edit = edits.substitute(spot, ".numpy()", ".cpu().numpy()")
-    what = "NumPy reads only the CPU's memory"
+    spot, what = case.error_spot, "NumPy reads only the CPU's memory"
+    changes = []
     if case.failed_with("1D CPU"):
         what = "The lengths of packed sequences have to be on the CPU"
+        if case.failure_lineage and (failure := case.failure_lineage.failure):
+            changes = [edits.wrap_argument(failure.stack, "lengths", 1, "{}.cpu()")]
+    elif ".numpy()" in case.text(spot):
+        changes = [edits.substitute(spot, ".numpy()", ".cpu().numpy()")]
+    elif case.failure_lineage:  # a library made an array of it
+        names = [each.name for each in case.failure_lineage.operands if each.name]
+        changes = [edits.wrap_name(spot, name, "{}.cpu()") for name in names]
     return Diagnosis(
         "error",
         spot,
         "needs a tensor on the CPU",
         f"{what}, and this tensor is on the GPU.",
         "Call `.cpu()` on it first.",
-        proposals=[Proposal("Copy it to the CPU first", [edit])] * (".numpy()" in case.text(spot)),
+        proposals=[Proposal("Copy it to the CPU first", [each]) for each in changes],
     )
 
 

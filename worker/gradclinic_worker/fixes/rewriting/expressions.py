@@ -37,6 +37,14 @@ def wrap_operand(script: Script, span: Span, index: int, template: str) -> None:
     wrap_node(script, operands[index], template)
 
 
+def wrap_argument(script: Script, span: Span, keyword: str, position: int, template: str) -> None:
+    arguments = expect(script.at(span), cst.Call).args
+    require(not any(each.star for each in arguments))
+    named = [each for each in arguments if each.keyword and each.keyword.value == keyword]
+    placed = [each for each in arguments[position : position + 1] if not each.keyword]
+    wrap_node(script, only(named or placed).value, template)
+
+
 def operands_of(script: Script, node: cst.CSTNode) -> list[cst.BaseExpression]:
     match node:
         case cst.Call():
@@ -173,11 +181,11 @@ def with_argument(call: cst.Call, index: int | None, keyword: str, value: str | 
         arguments[index] = arguments[index].with_changes(value=cst.parse_expression(value))
     else:
         new = cst.Arg(cst.parse_expression(value), cst.Name(keyword), _TIGHT_EQUAL)
-        arguments[-1:] = _followed_by(call, new) if arguments else [new]
+        arguments[-1:] = followed_by(call, new) if arguments else [new]
     return call.with_changes(args=arguments)
 
 
-def _followed_by(call: cst.Call, new: cst.Arg) -> list[cst.Arg]:
+def followed_by(call: cst.Call, new: cst.Arg) -> list[cst.Arg]:
     """The last argument and a new one, on a line of its own if the others have theirs."""
     last, opening = call.args[-1], call.whitespace_before_args
     closing = last.comma.whitespace_after if isinstance(last.comma, cst.Comma) else None

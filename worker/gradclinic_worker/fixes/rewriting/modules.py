@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from gradclinic_worker.fixes.rewriting.expressions import Span
+from gradclinic_worker.fixes.rewriting.expressions import Span, followed_by
 from gradclinic_worker.fixes.rewriting.script import (
     Script,
     Statement,
@@ -69,6 +69,16 @@ def make_in_constructor(script: Script, span: Span, sizes: list[int]) -> None:
             name += "_"
         script.change(call, lambda _: cst.parse_expression(name))
     script.after[last].append(_assignment(name, layer))
+
+
+def append_layer(script: Script, span: Span, value: str) -> None:
+    argument = expect(script.parent(script.at(span)), cst.Arg)
+    call = expect(script.parent(argument), cst.Call)
+    require(code_of(call.func).endswith("Sequential") and call.args[-1] is argument)
+    added = cst.Arg(cst.parse_expression(value))
+    script.change(
+        call, lambda new: new.with_changes(args=[*new.args[:-1], *followed_by(new, added)])
+    )
 
 
 def remove_hook(script: Script, line: int) -> None:
