@@ -88,7 +88,8 @@ def _weighs_scores(scores: set[Step], own: set[Step]) -> bool:
     for step in scores:
         if step.verb in _SUMS or scores.isdisjoint(step.inputs):
             continue
-        if any(each not in own and not _is_learnt_factor(each) for each in step.inputs):
+        factors = (each for each in step.inputs if each not in own and not _is_learnt_factor(each))
+        if any(step.verb != "div" or not _is_constant(each) for each in factors):
             return True
         if step.verb == "mul" and len(step.inputs) == 1:
             numbers[tuple(step.stack.spans)].add(step.arguments)

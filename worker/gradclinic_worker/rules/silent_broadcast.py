@@ -35,7 +35,9 @@ def check(case: Case) -> Iterator[Diagnosis]:
         is_in_loss = total.op in _ELEMENTWISE_LOSSES
         if table is None or (not is_in_loss and tables.is_of_sets(table, lineage.steps)):
             continue
-        may_be_meant = not is_in_loss and tables.compares_scores(table)
+        may_be_meant = not is_in_loss and (
+            tables.compares_scores(table) or tables.spans_outputs(table)
+        )
         first, second = (each for each in table.inputs if each.size > 1)
         yield Diagnosis(
             "note" if may_be_meant else "warning",

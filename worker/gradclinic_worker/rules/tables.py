@@ -25,12 +25,7 @@ def looks_meant(table: Step) -> bool:
     first, second = (each for each in table.inputs if each.size > 1)
     if len(first.shape or ()) == len(second.shape or ()):
         return True
-    column = max(first, second, key=lambda each: len(each.shape or ()))
-    maker = column.back_along(
-        lambda step: [
-            each for each in step.inputs if (each.shape, each.dtype) == (step.shape, step.dtype)
-        ]
-    )
+    maker = _maker_of(max(first, second, key=lambda each: len(each.shape or ())))
     keeps_axis_here = "keepdim=True" in maker.arguments and maker.spot == table.spot
     is_explicit = maker.verb in _ADDS_AN_AXIS or keeps_axis_here
     # The axis may be added in the call of a helper that pairs its arguments.
@@ -38,6 +33,21 @@ def looks_meant(table: Step) -> bool:
     beside = table.stack.spots[len(calls) :][:1]
     is_nearby = table.stack.spots[: len(calls)] == calls and any(0 <= s - own <= 1 for s in beside)
     return len(_sources(table)) == 1 or (is_explicit and is_nearby)
+
+
+def _maker_of(side: Step) -> Step:
+    def earlier(step: Step) -> list[Step]:
+        alike = (e for e in step.inputs if (e.shape, e.dtype) == (step.shape, step.dtype))
+        return [each for each in alike if not each.is_parameter]
+
+    return side.back_along(earlier)
+
+
+def spans_outputs(table: Step) -> bool:
+    """A layer's outputs for one sample, such as quantiles, meet a column that was made one."""
+    sides = (each for each in table.inputs if each.size > 1)
+    row, column = map(_maker_of, sorted(sides, key=lambda each: len(each.shape or ())))
+    return row.verb == "linear" and len(row.shape or ()) == 1 and column.verb in _ADDS_AN_AXIS
 
 
 def _sources(table: Step) -> set[Step]:
