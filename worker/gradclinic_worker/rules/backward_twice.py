@@ -23,6 +23,7 @@ _BROKEN = """
 _MENDED = _BROKEN.replace("1), hidden)", "1), hidden.detach())")
 _LINES_BESIDE = 8
 _DETACH = "{}.detach()"
+_NEW_LEAF = re.compile(r"\bParameter\(|requires_grad=True")
 
 
 @rule("backward-twice", "The graph", "Backward through a graph that is freed", _BROKEN, _MENDED)
@@ -200,6 +201,8 @@ def _computed_once(case: Case, carrier: Carrier) -> Diagnosis:
         if (case.assigned_on(each) or "?").rpartition(".")[2] == variable
     )
     spot = next(assigning, carrier.made.spot_beside(backward))
+    if _NEW_LEAF.search(case.text(spot)[:300].partition("#")[0]):
+        return _spoilt_leaf(name, spot, used.spot)
     moved = edits.move(spot, "before", used.spot_beside(backward))
     is_attribute = "." in (carrier.name or "")
     afresh = [edits.uncache(spot), edits.inline_attribute(spot) if is_attribute else moved]
@@ -227,6 +230,20 @@ def _computed_once(case: Case, carrier: Carrier) -> Diagnosis:
         f"The first pass frees its graph, and the second finds it gone. {advice}",
         related=[(used.spot, "used in every pass")],
         proposals=proposals,
+    )
+
+
+def _spoilt_leaf(name: str, spot: int, used_at: int) -> Diagnosis:
+    """The line makes a weight and goes on to compute with it. `no_grad` would freeze it."""
+    return Diagnosis(
+        "error",
+        spot,
+        "the result is no leaf",
+        f"{sentence_case(name)} is computed from a new weight, and is not that weight itself.",
+        "Every pass goes backward through this line, and nothing can train the result. Do the "
+        "arithmetic first, and make the `Parameter`, or call `.requires_grad_()`, last.",
+        related=[(used_at, "used in every pass")],
+        proposals=[Proposal(f"Make {name} a leaf", [edits.make_leaf(spot)], may_cut=True)],
     )
 
 
