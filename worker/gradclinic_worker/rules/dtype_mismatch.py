@@ -56,6 +56,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
             proposals=[Proposal("Pass the predictions first", [edit], "nothing")],
         )
         return
+    if operands.takes_classes(lineage) and steps[1:] and steps[1].dtype == "int64":
+        steps = [steps[0], *steps[2:]] if steps[2:] else steps  # the labels are as they should be
     odd, wanted = _odd_one(case, steps)
     if odd.dtype == wanted:  # the message only happens to name a type
         return

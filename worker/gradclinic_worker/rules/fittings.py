@@ -23,6 +23,7 @@ def propose(case: Case, lineage: Lineage, data: list[Step]) -> list[Proposal]:
         or _fit_short_batch(case, data)
         or _fit_broadcast(lineage)
         or _fit_product(lineage)
+        or _fit_join(lineage)
         or _drop_lone_sample(case)
     )
 
@@ -31,8 +32,7 @@ def _fit_loss(lineage: Lineage, data: list[Step]) -> list[Proposal]:
     if lineage.failure is None or not operands.is_loss(lineage) or len(data) < 2:
         return []
     given, target = data[0].shape or [], data[1].shape or []
-    name = operands.failed_operation(lineage).lower().replace("_", "")
-    takes_classes = "binary" not in name and ("crossentropy" in name or "`nllloss" in name)
+    takes_classes = operands.takes_classes(lineage)
     if given == [*target, 1] and not takes_classes:
         summary, index, repair = "Drop the extra dimension", 0, "{}.squeeze(-1)"
     elif takes_classes and target == [*given[:1], 1, *given[2:]]:
@@ -172,6 +172,18 @@ def _fit_product(lineage: Lineage) -> list[Proposal]:
         return []
     turned = "{}.T" if len(right) == 2 else "{}.transpose(-2, -1)"
     return [Proposal("Transpose the second", [edits.wrap_operand(failure.stack, 1, turned)])]
+
+
+def _fit_join(lineage: Lineage) -> list[Proposal]:
+    """`cat` was given no dimension, and its tensors differ in just one."""
+    failure, shapes = lineage.failure, [each.shape or [] for each in lineage.operands]
+    if failure is None or failure.op != "cat" or failure.arguments:
+        return []
+    differing = [at for at, sizes in enumerate(zip(*shapes, strict=False)) if len(set(sizes)) > 1]
+    if len(differing) != 1 or len(set(map(len, shapes))) != 1:
+        return []
+    edit = edits.set_argument(failure.stack, "dim", str(differing[0]))
+    return [Proposal("Join them along the dimension in which they differ", [edit])]
 
 
 def _drop_lone_sample(case: Case) -> list[Proposal]:

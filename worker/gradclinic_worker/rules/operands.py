@@ -21,6 +21,11 @@ def is_loss(lineage: Lineage) -> bool:
     return any(word in name for word in ("loss", "cross_entropy", "kl_div"))
 
 
+def takes_classes(lineage: Lineage) -> bool:
+    name = failed_operation(lineage).lower().replace("_", "")
+    return "binary" not in name and ("crossentropy" in name or "`nllloss" in name)
+
+
 def data_operands(lineage: Lineage) -> list[Step]:
     return [each for each in lineage.operands if tracing.parameter_of(each) is None]
 
