@@ -1,6 +1,12 @@
 """Faults for which the nearest edit would run and be wrong."""
 
+import pytest
+
 HEAD = "import torch\nfrom torch import nn\nimport torch.nn.functional as F\n"
+CLEAR = "    optimizer.zero_grad()\n"
+BACKWARD = "    model(torch.ones(3)).backward()\n"
+STEP = "    optimizer.step()\n"
+EVERY_OTHER = "    if index % 2:\n    " + STEP
 
 
 def test_an_intermediate_gradient_is_kept_without_cutting_off_the_leaf(diagnose):
@@ -174,3 +180,59 @@ def test_lengths_go_to_the_cpu_and_a_layer_of_forward_goes_to_the_constructor(di
     fix = diagnose(code, fix=True).findings[0].fix
     assert fix.verified and "lengths=sizes.cpu()" in fix.code
     assert "__init__()\n        self.batchnorm1d = nn.BatchNorm1d(4)\n" in fix.code
+
+
+def test_a_tensor_is_detached_for_numpy_only_if_no_loss_needs_it(diagnose):
+    code = HEAD + "out = nn.Linear(3, 1)(torch.ones(2, 3))\nextra = out.numpy().clip(0).max()\n"
+    assert "out.detach().numpy()" in diagnose(code, fix=True).findings[0].fix.code
+    fix = diagnose(code + "(out.sum() + extra).backward()\n", fix=True).findings[0].fix
+    assert fix is None or "detach" not in fix.code
+
+
+def test_a_weight_that_is_scaled_as_it_is_made_is_not_frozen(diagnose):
+    code = HEAD + (
+        "model = nn.Linear(3, 1)\n"
+        "model.shift = nn.Parameter(torch.ones(1)) * 0.1\n"
+        "optimizer = torch.optim.SGD(model.parameters(), lr=0.1)\n"
+        "for step in range(2):\n"
+        "    optimizer.zero_grad()\n"
+        "    (model(torch.ones(3)) + model.shift).square().backward()\n"
+        "    optimizer.step()\n"
+    )
+    fix = diagnose(code, fix=True).findings[0].fix
+    assert fix.verified and fix.code == code.replace("(1)) * 0.1", "(1) * 0.1)")
+
+
+@pytest.mark.parametrize(
+    ("ending", "mended"),
+    [
+        (CLEAR + BACKWARD + STEP[4:], CLEAR + BACKWARD + STEP),
+        (CLEAR + BACKWARD + EVERY_OTHER, BACKWARD + EVERY_OTHER + "    " + CLEAR),
+    ],
+)
+def test_no_batch_is_erased_before_a_step_applies_it(diagnose, ending, mended):
+    code = HEAD + (
+        "model = nn.Linear(3, 1)\n"
+        "optimizer = torch.optim.SGD(model.parameters(), lr=0.1)\n"
+        "for index in range(4):\n"
+    )
+    fix = diagnose(code + ending, fix=True).findings[0].fix
+    assert fix.verified and fix.code == code + mended
+
+
+def test_an_empty_optimizer_is_traced_to_a_plain_list(diagnose):
+    code = HEAD + (
+        "class Net(nn.Module):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "        self.sizes = [3, 1]\n"
+        "        self.layers = [nn.Linear(3, 1)]\n"
+        "torch.optim.SGD(Net().parameters(), lr=0.1)\n"
+    )
+    fix = diagnose(code, fix=True).findings[0].fix
+    assert fix.code == code.replace("[nn.Linear(3, 1)]", "nn.ModuleList([nn.Linear(3, 1)])")
+
+
+def test_tensors_are_joined_along_the_dimension_in_which_they_differ(diagnose):
+    code = HEAD + "torch.cat([torch.ones(4, 3), torch.ones(4, 2)])\n"
+    assert diagnose(code, fix=True).findings[0].fix.code == code.replace("])", "], dim=1)")

@@ -147,6 +147,37 @@ BUGS = {
         labels = y.sign()  # cause
         nn.BCELoss()(model(x).sigmoid(), labels)
     """,
+    "no-grad-path: a term that NumPy computes": """
+        def penalized():
+            values = model(x).detach().numpy()  # cause
+            return error() + abs(values).mean()
+        train(penalized, steps=2)
+    """,
+    "no-grad-path: features from inference mode": """
+        with torch.inference_mode():  # cause
+            features = model[0](x)
+        model[2](features)
+    """,
+    "no-grad-path: an operation without a derivative": """
+        halves = model(x) // 2  # cause
+        halves.sum().backward()
+    """,
+    "inplace-modified: a piece of a chunk": """
+        left, right = model[0](x).chunk(2, 1)
+        left += 1  # cause
+    """,
+    "non-leaf-grad: an output on a model that is copied": """
+        import copy
+        model.last = model(x)  # cause
+        copy.deepcopy(model)
+    """,
+    "dtype-mismatch: class weights": """
+        weights = torch.ones(8).double()  # cause
+        nn.functional.cross_entropy(model[0](x), torch.arange(16) % 8, weights)
+    """,
+    "param-not-trained: a softmax over one output": """
+        train(lambda: model(x).softmax(1).mean(), steps=3)  # cause
+    """,
     "unused-input: a slice made afterwards": """
         x.requires_grad_()
         out = model(x).sum()

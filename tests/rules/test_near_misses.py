@@ -181,6 +181,19 @@ NEAR_MISSES = {
             return (cost + score + critic(guess).square() - fitted.log_prob(y)).mean()
         train(sampled, steps=2)
     """,
+    "silent-broadcast: each quantile of one sample against each target": """
+        targets = torch.randn(8).view(-1, 1)
+        levels = torch.linspace(0.1, 0.9, 8)
+        gaps = targets - model[0](x[0])
+        ((levels - (gaps < 0).float()) * gaps).mean().backward()
+    """,
+    "no-grad-path: a reward that NumPy computes": """
+        def rewarded():
+            value = model(x[0])[0]
+            reward = float(abs(value.detach().numpy()))
+            return value * (reward - value)
+        train(rewarded, steps=2)
+    """,
     "graph-retained: losses kept for one backward": """
         train(lambda: torch.stack([error() for _ in range(60)]).mean(), steps=2)
     """,

@@ -13,6 +13,7 @@ from gradclinic_worker.trace.lineage import Step
 _REBUILDS = frozenset(("tensor", "as_tensor", "new_tensor", "asarray"))
 _NEW_LAYER = re.compile(r"\s*\w+\.[\w.]*(\[-?\d+\])? = (torch\.)?nn\.")
 _PART = re.compile(r"\((\w+(?:\.\w+|\[-?\d+\])+)\.parameters\(\)")
+_OVER_PARAMETERS = re.compile(r"\s*for \w+ in ([\w.]+)\.parameters\(\):")
 # Of one product only: `w -= a - b` is not `w = w - a - b`.
 REBINDING_UPDATE = r"^\s*(\w+) = \1 ([-+]) (?=(?:[^-+]|e-)*\.grad\b(?:[^-+]|e-)*$)"
 _DELIBERATE = ("detach", "data")
@@ -29,6 +30,16 @@ class Cut:
     proposals: list[Proposal] = field(default_factory=list)
 
 
+def has_one_class(step: Step) -> bool:
+    """A softmax over a single value, which is 1 whatever that value is."""
+    shape = (step.inputs[0].shape if step.inputs else None) or []
+    if step.verb == "cross_entropy":
+        return shape[1:2] == [1]
+    axis = re.match(r"(?:dim=)?(-?\d+)", step.arguments)
+    is_softmax = step.verb in ("softmax", "log_softmax")
+    return is_softmax and axis is not None and shape[int(axis[1]) :][:1] == [1]
+
+
 def likeliest(cuts: list[Step]) -> Step:
     """A target is often detached on purpose, so an accidental kind of cut comes first."""
     return min(cuts, key=lambda cut: cut.op in _DELIBERATE or cut.grad_off is not None)
@@ -37,6 +48,8 @@ def likeliest(cuts: list[Step]) -> Step:
 def explain(case: Case, cut: Step, downstream: Step) -> Cut:
     if cut.grad_off is not None:
         return _explain_grad_mode(case, cut, *cut.grad_off)
+    if cut.requires_grad and has_one_class(cut):
+        return _explain_one_class(case, cut)
     if cut.op == "normal":
         cause = "`torch.normal` gives its mean and deviation a gradient of 0"
         advice = "Draw with `Normal(mean, std).rsample()`, or as `mean + std * noise`."
@@ -46,7 +59,8 @@ def explain(case: Case, cut: Step, downstream: Step) -> Cut:
     if cut.op in ("set requires_grad", "requires_grad_"):
         advice = "Freeze only the layers that should stay fixed, or add the new ones afterwards."
         cause = "it freezes every weight that the loss uses"
-        return Cut(cut.spot, "frozen here", cause, advice, [], _new_layer_last(case, cut.spot))
+        proposals = _thawed(case, cut.spot) or _new_layer_last(case, cut.spot)
+        return Cut(cut.spot, "frozen here", cause, advice, [], proposals)
     if cut.op in _REBUILDS or (cut.op == "lift_fresh" and cut.inputs):
         advice = "Use the tensor itself, or `torch.stack` for a list of tensors."
         itself = [Proposal("Use the tensor itself instead of a copy", [edits.unwrap(cut.stack)])]
@@ -78,6 +92,19 @@ def explain(case: Case, cut: Step, downstream: Step) -> Cut:
     return Cut(cut.spot, "the graph ends here", cause, advice, [], proposals)
 
 
+def _explain_one_class(case: Case, cut: Step) -> Cut:
+    cause = f"`{cut.verb}` over a single value gives the same result whatever that value is"
+    advice = "One output takes a sigmoid with a binary loss, or else a loss for regression."
+    spot, changes = cut.spot, [edits.recast(cut.stack, "{}.sigmoid()")]
+    if "softmax(" not in case.text(spot).lower():  # a layer within a `Sequential`
+        layers = list(case.lines_with(r"\bSoftmax\([^()]*\)"))
+        changes = [edits.substitute(at, found[0], "Sigmoid()") for at, found in layers]
+        spot = layers[0][0] if len(layers) == 1 and cut.verb == "softmax" else spot
+    is_binary = cut.verb == "softmax" and any(case.lines_with(r"BCELoss|binary_cross_entropy\("))
+    proposals = [Proposal("Use a sigmoid", [each], "nothing") for each in changes if is_binary]
+    return Cut(spot, "has only one class", cause, advice, [], proposals)
+
+
 def _without_threshold(case: Case, cut: Step) -> list[Proposal]:
     """Not if the script also counts its right answers, for which it needs the decisions."""
     given = cut.back_along(lambda s: s.inputs[:1] * (s is cut or s.verb in tracing.RESHAPES))
@@ -100,6 +127,18 @@ def updates_in_place(case: Case) -> list[Proposal]:
 def _stackings(call: StackFact) -> list[edits.Edit]:
     """`torch.tensor` takes items of shape `[]` and `[1]` alike."""
     return [edits.stack_items(call, "stack"), edits.stack_items(call, "cat")]
+
+
+def _thawed(case: Case, frozen_at: int) -> list[Proposal]:
+    """A model that is frozen for one part of each pass has to thaw for the next pass."""
+    loop = _OVER_PARAMETERS.match(case.text(frozen_at - 1))
+    found = loop or re.match(r"\s*([\w.]+)\.requires_grad_\(False\)", case.text(frozen_at))
+    start = frozen_at - bool(loop)
+    is_repeated = any(re.match(r"\s*(for|while) ", each) for each in case.headers_around(start))
+    if found is None or not is_repeated or not case.run.memory_facts.backwards:
+        return []
+    edit = edits.insert(f"{found[1]}.requires_grad_(True)", "block-end", start)
+    return [Proposal("Unfreeze it at the end of each pass", [edit])]
 
 
 def _new_layer_last(case: Case, frozen_at: int) -> list[Proposal]:
@@ -149,8 +188,8 @@ def _explain_grad_mode(case: Case, cut: Step, reason: str, spot: int) -> Cut:
     advice = "Switch them off only around code that no loss depends on."
     related = [(cut.spot, "runs without recording a graph")]
     proposals = [Proposal("Record the graph here", [edits.with_grad(spot)])]
-    if case.text(spot).strip().startswith("torch.set_grad_enabled(False)"):
-        edit = edits.insert("torch.set_grad_enabled(True)", "block-end", spot)
+    if switch := re.match(r"\s*([\w.]*set_grad_enabled)\((mode=)?False\)", case.text(spot)):
+        edit = edits.insert(f"{switch[1]}(True)", "block-end", spot)
         proposals = [Proposal("Switch gradients on again afterwards", [edit])]
     return Cut(spot or cut.spot, "gradients switched off here", cause, advice, related, proposals)
 

@@ -33,6 +33,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
 
     Write to a new tensor instead, or finish every backward before the optimizer steps.
     """
+    if case.failed_with(r"is a view and is being modified inplace"):
+        yield _written_view(case)
     message, origin = case.failed_with(_MESSAGE), case.run.failure.origin
     if message is None or origin is None:
         return
@@ -65,6 +67,32 @@ def check(case: Case) -> Iterator[Diagnosis]:
         "version_at_backward": int(message[2]),
     }
     yield diagnosis
+
+
+def _written_view(case: Case) -> Diagnosis:
+    diagnosis = Diagnosis(
+        "error",
+        case.error_spot,
+        "writes to a view",
+        "This writes in place to a view that autograd cannot follow through a write.",
+        "The pieces from `split`, `chunk`, `unbind` or a loop over a tensor are such views, and so "
+        "is what a custom `Function` or a backward hook hands on. Write to a new tensor instead.",
+    )
+    lineage = case.failure_lineage
+    if lineage is None or lineage.failure is None or not lineage.operands:
+        return diagnosis
+    view, layer = lineage.operands[0], lineage.failure.layer
+    diagnosis.related = [(view.spot, "the view is made here")]
+    edit = edits.out_of_place(lineage.failure.stack)
+    if layer is not None:
+        edit = edits.set_argument(layer.made, "inplace", None, position=-1)
+    # The write may be meant for the whole, which a new tensor would leave as it was.
+    whole = next((each.name for each in view.inputs if each.name), None)
+    uses = case.lines_with(rf"(?<![\w.]){re.escape(whole)}\b") if whole else ()
+    scope = case.function_around(case.error_spot)
+    if not any(at > case.error_spot and case.function_around(at) == scope for at, _ in uses):
+        diagnosis.proposals = [Proposal("Write to a new tensor", [edit])]
+    return diagnosis
 
 
 def _stepped_too_soon(case: Case, origin: OriginFact, write: Overwrite) -> Diagnosis:

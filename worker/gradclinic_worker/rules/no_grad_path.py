@@ -1,10 +1,11 @@
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import cuts, draws, tracing
+from gradclinic_worker.rules import cuts, draws, readers, refusals, tracing
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -21,6 +22,8 @@ _MENDED = _BROKEN.replace("torch.tensor(", "torch.stack(")
 NO_GRAD_FN = r"does not require grad and does not have a grad_fn|differentiated Tensors does not"
 # Frozen weights are meant to be constants, and gradients have a rule of their own.
 _NOT_CUTS_OF_A_TERM = ("autograd.grad", "grad", "set requires_grad", "requires_grad_")
+_TO_NUMPY = r"\.(detach\(\)|data)(\.cpu\(\))?\.numpy\(\)"
+_MAX_EXITS = 6
 
 
 @rule("no-grad-path", "The graph", "The loss is cut off from the weights", _BROKEN, _MENDED)
@@ -32,9 +35,14 @@ def check(case: Case) -> Iterator[Diagnosis]:
     is right only where the loss weighs the sample's `log_prob`, as REINFORCE does.
 
     Remove the cut. `loss.requires_grad_()` only silences the error: no weight gets a gradient.
+
+    The same code marks a tensor with a history that is given to NumPy, and one that was made under
+    `inference_mode` and is used in training.
     """
     if case.failed_with(NO_GRAD_FN):
         yield _explain_error(case)
+    elif (refusal := refusals.explain(case)) is not None:
+        yield refusal
     elif (lineage := case.audit_lineage) is not None:
         earlier: set[Step] = set()
         for backward, loss in lineage.losses():
@@ -45,6 +53,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
                 return
             earlier.update(step for step in loss.ancestors() if not step.is_parameter)
         yield from _starving_draw(case, lineage)
+        yield from _term_from_numpy(case, lineage)
     else:
         yield from _no_gradient_to_read(case)
 
@@ -181,6 +190,32 @@ def _starving_draw(case: Case, lineage: Lineage) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "warning", cut.spot, cut.label, title, cut.advice, related, proposals=cut.proposals
         )
+
+
+def _term_from_numpy(case: Case, lineage: Lineage) -> Iterator[Diagnosis]:
+    """A number is added to the loss, changes from pass to pass, and comes from a detached array."""
+    exits = [spot for spot, _ in case.lines_with(_TO_NUMPY)][:_MAX_EXITS]
+    added: dict[tuple[object, ...], list[Step]] = defaultdict(list)
+    for _, loss in lineage.losses() if exits else ():
+        for step in loss.ancestors(tracing.is_summing):
+            if step.verb in ("add", "sub") and len(step.inputs) == step.size == 1:
+                added[tuple(step.stack.spans)].append(step)
+    for steps in added.values():
+        numbers = {step.arguments for step in steps}
+        # Of NumPy's scalars, only `float64` is recorded. A sum's first term is added to 0.
+        if len(numbers) == 1 and numbers != {""}:
+            continue
+        for spot in (each for each in exits if steps[0].spot in readers.of_line(case, each)):
+            yield Diagnosis(
+                "warning",
+                spot,
+                "history dropped here",
+                "A term of the loss is a constant, and trains nothing: NumPy computes it.",
+                "Keep the computation in torch operations, on the tensor itself.",
+                [(steps[0].spot, "it is added as a plain number here")],
+                proposals=[Proposal("Compute it with torch", [edits.stay_in_torch(spot)])],
+            )
+            return
 
 
 def _revived_loss(case: Case, loss: Step) -> Iterator[Diagnosis]:

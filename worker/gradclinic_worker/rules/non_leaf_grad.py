@@ -34,6 +34,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
     Do the arithmetic first and call `.requires_grad_()` last. For the gradient of an intermediate
     result, call `.retain_grad()` on it before backward.
     """
+    if case.failed_with(r"\(graph leaves\) support the deepcopy"):
+        yield _copied(case)
     found = _non_leaf(case)
     if found is None:
         return
@@ -85,6 +87,25 @@ def check(case: Case) -> Iterator[Diagnosis]:
         ]
         * (is_update or (is_derived_from_fresh_leaf and not is_intermediate))
         + [Proposal(f"Keep the gradient of {name}", [retain])] * can_retain,
+    )
+
+
+def _copied(case: Case) -> Diagnosis:
+    operands = case.failure_lineage.operands if case.failure_lineage else []
+    step = next(filter(_is_computed, operands), None)
+    spots = step.stack.spots if step else []
+    stores = (spot for spot in spots[::-1] if "." in (case.assigned_on(spot) or ""))
+    store = next(stores, 0)
+    edit = edits.wrap_stored(store, "{}.detach()")
+    return Diagnosis(
+        "error",
+        store or (step.spot if step else 0) or case.error_spot,
+        "the result is no leaf",
+        f"`deepcopy` meets {case.name_of(step, 'a tensor') if step else 'a tensor'} with its "
+        "history, and can copy only leaves.",
+        "Store it detached, or copy the `state_dict()` instead of the model.",
+        [(case.error_spot, "copied here")],
+        proposals=[Proposal("Store it without its graph", [edit])] * bool(store),
     )
 
 

@@ -61,6 +61,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
     Weights that are frozen with `requires_grad=False`, and models in `eval()` mode, are left alone.
     """
     training = case.run.training
+    if case.failed_with("optimizer got an empty parameter list"):
+        yield layers.none_registered(case)
     if not case.ran_through or case.codes_found & _EXPLAINED_BY:
         return
     idle = [leaf for leaf in training.leaves if _is_idle(case, leaf)]
@@ -248,10 +250,13 @@ def _left_out(case: Case, inside: list[Suspect], outside: list[Suspect]) -> Diag
         is_replaced = owner and (starved or is_twin)
         edit = edits.substitute(made, given[0], missing if is_replaced and missing else both)
         diagnosis.proposals = [Proposal("Give the optimizer these weights", [edit])]
-        for spot, _ in case.lines_with(rf"^{re.escape(owner)} = ") if owner and starved else ():
-            if spot > made:  # the model was replaced under its old name
-                edit = edits.move(made, "after", spot)
-                diagnosis.proposals.insert(0, Proposal("Make the optimizer last", [edit]))
+        indent = case.text(made).removesuffix(case.text(made).lstrip())
+        binding = rf"^{indent}{re.escape(owner or '')} = "
+        for spot, _ in case.lines_with(binding) if owner and starved else ():
+            if spot > made and case.function_around(spot) == case.function_around(made):
+                # The model was replaced under its old name, or copied under a new one.
+                changes = [edit, edits.move(made, "after", spot)]
+                diagnosis.proposals.insert(0, Proposal("Make the optimizer last", changes))
     return diagnosis
 
 
@@ -291,6 +296,7 @@ def _cut_off(case: Case, inside: list[Suspect], lineage: Lineage) -> Diagnosis |
                 tracing.is_cut(step)
                 or step.verb in _FLAT
                 or draws.is_draw(step)
+                or (cuts.has_one_class(step) and not _others_learn(case))
                 or (step.op == "Parameter" and any(e.requires_grad for e in step.inputs))
             )
             if not is_cut or (step.grad_off and step.grad_off[0] == "function"):
@@ -336,6 +342,11 @@ def _outdated(case: Case, inside: list[Suspect], outside: list[Suspect]) -> Diag
 
 def _others_train(case: Case) -> bool:
     return any(leaf.moves for leaf in case.run.training.leaves)
+
+
+def _others_learn(case: Case) -> bool:
+    """Attention over a single key starves its queries, and the rest of the model does not mind."""
+    return any(leaf.nonzero_gradients for leaf in case.run.training.leaves)
 
 
 def _unused(inside: list[Suspect]) -> Diagnosis | None:

@@ -111,10 +111,10 @@ def cuts_behind(step: Step) -> list[Step]:
 
 def terms_of(loss: Step) -> Iterator[Step]:
     """The summands of a loss, seen through constant factors and averaging."""
+    return (step for step in loss.ancestors(is_summing) if not is_summing(step))
 
-    def opens(step: Step) -> bool:
-        is_scaled = step.verb in ("mul", "div", "neg") and len(step.inputs) == 1
-        is_transparent = is_scaled or step.verb in ("add", "sub", "mean", "sum", "stack", "same")
-        return step.requires_grad and is_transparent and all(e.size == 1 for e in step.inputs)
 
-    return (step for step in loss.ancestors(opens) if not opens(step))
+def is_summing(step: Step) -> bool:
+    is_scaled = step.verb in ("mul", "div", "neg") and len(step.inputs) == 1
+    is_transparent = is_scaled or step.verb in ("add", "sub", "mean", "sum", "stack", "same")
+    return step.requires_grad and is_transparent and all(e.size == 1 for e in step.inputs)

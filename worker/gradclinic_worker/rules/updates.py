@@ -18,6 +18,7 @@ def without_effect(case: Case) -> Iterator[Diagnosis]:
     yield from _zero_rate(case)
     yield from _backward_not_called(case)
     yield from _update_thrown_away(case)
+    yield from _batches_thrown_away(case)
 
 
 def _zero_rate(case: Case) -> Iterator[Diagnosis]:
@@ -53,6 +54,43 @@ def _update_thrown_away(case: Case) -> Iterator[Diagnosis]:
             yield Diagnosis(
                 "warning", spot, "changes no weight", title, advice, proposals=proposals
             )
+
+
+def _batches_thrown_away(case: Case) -> Iterator[Diagnosis]:
+    """The only backward's gradients are cleared in every pass, and applied only in some."""
+    training = case.run.training
+    backwards = [spot for spot, _ in case.lines_with(r"\.backward\(")]
+    if len(training.optimizers) != 1 or len(backwards) != 1 or case.run.outcome != "ok":
+        return
+    backward, step = backwards[0], last_of(training.optimizers[0].step)
+    steps, passes = training.optimizers[0].steps, case.run.memory_facts.backwards
+    reads_gradients = any(case.lines_with(r"\.grad\b|hook\("))
+    if not 0 < 2 * steps <= passes or step < backward or reads_gradients:
+        return
+    block, around_step = (list(case.headers_around(spot)) for spot in (backward, step))
+    clearings = case.lines_with(r"^\s*[\w.]+\.zero_grad\(")
+    clearing = next((spot for spot, _ in clearings if list(case.headers_around(spot)) == block), 0)
+    if not block or not 0 < clearing < backward or not block[0].lstrip().startswith("for "):
+        return
+    if around_step == block[1:]:
+        spot, label, advice = step, "is outside the loop", "Step in each pass of the loop."
+        proposal = Proposal("Step after each backward", [edits.move(step, "block-end", backward)])
+    elif around_step[1:] == block and "%" in around_step[0]:
+        spot, label, advice = clearing, "erases what was to add up", "Clear them after the step."
+        edit = edits.move(clearing, "block-end", step)
+        proposal = Proposal("Clear the gradients after the step", [edit])
+    else:
+        return
+    yield Diagnosis(
+        "warning",
+        spot,
+        label,
+        f"Only {steps} of {passes} gradients are applied: the others are erased before a step.",
+        advice,
+        [(clearing, "erases them in every pass"), (step, "applies only the last")],
+        {"backwards": passes, "steps": steps},
+        proposals=[proposal],
+    )
 
 
 def never_stepped(case: Case, inside: list[Suspect]) -> Diagnosis | None:
