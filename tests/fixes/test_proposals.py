@@ -236,3 +236,9 @@ def test_an_empty_optimizer_is_traced_to_a_plain_list(diagnose):
 def test_tensors_are_joined_along_the_dimension_in_which_they_differ(diagnose):
     code = HEAD + "torch.cat([torch.ones(4, 3), torch.ones(4, 2)])\n"
     assert diagnose(code, fix=True).findings[0].fix.code == code.replace("])", "], dim=1)")
+
+
+def test_the_zeros_of_a_rectifier_are_not_clamped_away(diagnose):
+    code = HEAD + "torch.tensor([-1.0, 1.0], requires_grad=True).relu().log().sum().backward()\n"
+    finding = diagnose(code, fix=True).findings[0]
+    assert (finding.code, finding.fix) == ("nan-forward", None)

@@ -178,6 +178,22 @@ BUGS = {
     "param-not-trained: a softmax over one output": """
         train(lambda: model(x).softmax(1).mean(), steps=3)  # cause
     """,
+    "no-grad-path: sampled weights beside their prior": """
+        spread = torch.distributions.Normal(model[0].weight, 0.1)
+        hidden = x @ spread.sample().T  # cause
+        (model[2](hidden).square().mean() - spread.entropy().sum() + spread.mean.norm()).backward()
+    """,
+    "param-not-trained: a model that is built again for the next fold": """
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.05)  # cause
+        for fold in range(2):
+            train(error, steps=8)
+            model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
+    """,
+    "dtype-mismatch: one-hot labels": """
+        labels = torch.arange(16) % 8
+        rows = nn.functional.one_hot(labels)  # cause
+        nn.functional.cross_entropy(model[0](x), rows)
+    """,
     "unused-input: a slice made afterwards": """
         x.requires_grad_()
         out = model(x).sum()

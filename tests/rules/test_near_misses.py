@@ -194,6 +194,22 @@ NEAR_MISSES = {
             return value * (reward - value)
         train(rewarded, steps=2)
     """,
+    "silent-broadcast: a grid of thresholds, and one query for two sets": """
+        print((model(x).sigmoid() > torch.linspace(0, 1, 16)).float().mean())
+        query = model[0](x[0])
+        good, bad = model[0](x) @ query[:, None], model[0](-x) @ query
+        (bad - good).sigmoid().mean().backward()
+    """,
+    "no-grad-path: a probe on a sample, and a variance that NumPy estimates": """
+        probe = nn.Linear(1, 1)
+        optimizer.add_param_group({"params": probe.parameters()})
+        def probed():
+            one, other = model(x), model(x + 0.1)
+            code = torch.distributions.Normal(one, 0.1).sample()
+            spread = float(one.detach().numpy().var())
+            return (one - other).square().mean() / spread + spread + probe(code).mean()
+        train(probed, steps=2)
+    """,
     "graph-retained: losses kept for one backward": """
         train(lambda: torch.stack([error() for _ in range(60)]).mean(), steps=2)
     """,

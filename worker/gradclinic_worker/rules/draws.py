@@ -33,28 +33,30 @@ def _starving_loss(
     draws: list[Step], steps: list[Step], losses: list[Step]
 ) -> tuple[Step, Step] | None:
     live = {step for loss in losses for step in loss.ancestors(_passes_gradient)}
-    heads = {
-        step
-        for draw in draws
-        for step in draw.ancestors(lambda each: not tracing.weights_in(each))
-        if step.requires_grad and tracing.weights_in(step)
-    }
+    heads = {head for draw in draws for head in _heads_of(draw)}
     # What sends the distribution a gradient, and what is computed from the drawn values.
     own = _after(heads, steps, lambda step: step in live and _passes_gradient(step)) - heads
     after_draw = _after(draws, steps)
     drawn = after_draw - own
-    if _fits_data(own, drawn | heads) or _weighs_scores(own & after_draw, own):
+    if _has_a_task(own, heads, drawn) or _weighs_scores(own & after_draw, own):
         return None
-    judges = {weight for step in drawn for weight in tracing.weights_in(step)}
+    judges = {weight for step in drawn.difference(draws) for weight in tracing.weights_in(step)}
     # A model that is fed its own samples is not meant to be trained through them.
     if not judges or any(judges.intersection(head.ancestors()) for head in list(heads)[:4]):
         return None
     for loss in losses:
         behind = set(loss.ancestors())
-        is_judged = any(tracing.weights_in(step) for step in behind & drawn)
+        is_judged = any(tracing.weights_in(step) for step in behind & drawn.difference(draws))
         if loss in own and is_judged:
             return next(draw for draw in draws if draw in behind), loss
     return None
+
+
+def _heads_of(draw: Step) -> Iterator[Step]:
+    """The layers' outputs, or else the bare weights, that its distribution is made from."""
+    for step in draw.ancestors(lambda each: not tracing.weights_in(each)):
+        weights = tracing.weights_in(step) if step.requires_grad else []
+        yield from weights if len(weights) == len(step.inputs) else [step] * bool(weights)
 
 
 def _passes_gradient(step: Step) -> bool:
@@ -71,10 +73,16 @@ def _after(
     return reached
 
 
-def _fits_data(own: set[Step], known: set[Step]) -> bool:
-    """A distribution with a supervised term of its own may well be cut off on purpose."""
-    others = {each for step in own for each in step.inputs} - own - known
-    return any(each.layer or not (each.requires_grad or _is_constant(each)) for each in others)
+def _has_a_task(own: set[Step], heads: set[Step], drawn: set[Step]) -> bool:
+    """What is fitted to data, or to its own view of other data, may be cut off on purpose."""
+    others = {each for step in own for each in step.inputs} - own - heads - drawn
+    weights = {weight for head in heads for weight in tracing.weights_in(head)}
+    pairs = (step for step in own if step.size > 1 and drawn.isdisjoint(step.inputs))
+    partners = {each for step in pairs for each in step.inputs} & others
+    views = (head for each in partners for head in _heads_of(each))
+    return any(
+        each.layer or not (each.requires_grad or _is_constant(each)) for each in others
+    ) or any(weights.intersection(tracing.weights_in(view)) for view in views)
 
 
 def _is_constant(step: Step) -> bool:

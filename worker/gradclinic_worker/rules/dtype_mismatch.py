@@ -65,7 +65,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
         lambda step: [
             each
             for each in step.inputs
-            if each.dtype == step.dtype and not step.is_guess and not step.layer
+            if each.dtype == step.dtype
+            and not (step.is_guess or step.layer or step.op == "one_hot")
         ]
     )
     name = case.name_of(odd, "a tensor")

@@ -202,7 +202,9 @@ def _proposals(case: Case, source: Step, culprit: Step) -> list[Proposal]:
         if low - _ROUNDING <= span.low and span.high <= high + _ROUNDING:
             edit = edits.wrap_operand(culprit.stack, 0, clamp)
             return [Proposal("Clamp the rounding error away", [edit])]
-    if is_zero and culprit.verb in ("log", "log2", "log10"):
+    # A rectifier's zeros are no underflow, and what it gives is no probability.
+    is_rectified = any(each.verb == "relu" for each in culprit.inputs)
+    if is_zero and culprit.verb in ("log", "log2", "log10") and not is_rectified:
         return [
             Proposal(
                 "Keep the input above 0",

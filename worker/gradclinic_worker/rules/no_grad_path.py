@@ -195,24 +195,29 @@ def _starving_draw(case: Case, lineage: Lineage) -> Iterator[Diagnosis]:
 def _term_from_numpy(case: Case, lineage: Lineage) -> Iterator[Diagnosis]:
     """A number is added to the loss, changes from pass to pass, and comes from a detached array."""
     exits = [spot for spot, _ in case.lines_with(_TO_NUMPY)][:_MAX_EXITS]
-    added: dict[tuple[object, ...], list[Step]] = defaultdict(list)
+    by_place: dict[tuple[object, ...], list[Step]] = defaultdict(list)
     for _, loss in lineage.losses() if exits else ():
-        for step in loss.ancestors(tracing.is_summing):
-            if step.verb in ("add", "sub") and len(step.inputs) == step.size == 1:
-                added[tuple(step.stack.spans)].append(step)
-    for steps in added.values():
-        numbers = {step.arguments for step in steps}
-        # Of NumPy's scalars, only `float64` is recorded. A sum's first term is added to 0.
-        if len(numbers) == 1 and numbers != {""}:
+        for step in filter(tracing.is_summing, loss.ancestors(tracing.is_summing)):
+            if len(step.inputs) == 1 and step.verb in ("add", "sub", "mul", "div"):
+                by_place[step.verb, *step.stack.spans].append(step)
+    # Of NumPy's scalars, only `float64` is recorded among the arguments.
+    changing = [
+        steps[0]
+        for steps in by_place.values()
+        if not steps[0].arguments or len({step.arguments for step in steps}) > 1
+    ]
+    for term in (step for step in changing if step.verb in ("add", "sub")):
+        # A likelihood with an estimated variance is scaled by it, and gains its logarithm.
+        if any(step.verb in ("mul", "div") and step.spot == term.spot for step in changing):
             continue
-        for spot in (each for each in exits if steps[0].spot in readers.of_line(case, each)):
+        for spot in (each for each in exits if term.spot in readers.of_line(case, each)):
             yield Diagnosis(
                 "warning",
                 spot,
                 "history dropped here",
                 "A term of the loss is a constant, and trains nothing: NumPy computes it.",
                 "Keep the computation in torch operations, on the tensor itself.",
-                [(steps[0].spot, "it is added as a plain number here")],
+                [(term.spot, "it is added as a plain number here")],
                 proposals=[Proposal("Compute it with torch", [edits.stay_in_torch(spot)])],
             )
             return

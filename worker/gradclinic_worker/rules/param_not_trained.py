@@ -70,7 +70,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
     if not idle:
         return
     lenses: Observers = {
-        "lineage": case.audit_settings,
+        "lineage": _settings(case),
         "training": {},
         "weights": {"numbers": [leaf.number for leaf in idle]},
     }
@@ -108,6 +108,17 @@ def check(case: Case) -> Iterator[Diagnosis]:
     )
     if diagnosis is not None:
         yield diagnosis
+
+
+def _settings(case: Case) -> dict[str, object]:
+    """A model that takes another's place shows only once the optimizer steps in vain."""
+    training, settings = case.run.training, case.audit_settings
+    for optimizer in training.optimizers:
+        fed = max((leaf.steps_with_gradient for leaf in training.members(optimizer)), default=0)
+        until = settings["until_backward"]
+        if fed and optimizer.steps >= fed + MIN_PASSES and isinstance(until, int):
+            settings["until_backward"] = max(until, fed + MIN_PASSES)
+    return settings
 
 
 def _is_idle(case: Case, leaf: LeafFact) -> bool:

@@ -100,6 +100,12 @@ def _rearrangement(kind: str, size: int, axis: int, given: Step) -> str | None:
         return ".unsqueeze(1)" if size == 1 else ""
     if kind == "Linear" and size == 1 and len(shape) <= 2 and given.size == max(shape, default=0):
         return ".reshape(-1, 1)"
+    is_whole_table = not given.has_history and not any(
+        step.verb in ("getitem", "stack", "split", "view", "reshape", "flatten")
+        for step in given.ancestors()
+    )
+    if kind == "Linear" and len(shape) == 2 and shape[0] == size != shape[1] and is_whole_table:
+        return ".T"
     if len(shape) <= 2 or shape[axis] == size:
         return None
     if kind == "Linear" and given.size == size * shape[0]:

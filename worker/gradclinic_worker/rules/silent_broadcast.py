@@ -25,7 +25,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
 
     Give both the same shape. A table of pairs that is made on purpose, by adding an axis on the
     spot or from one tensor with itself, is left alone. One that pairs a model's scores for two sets
-    of samples, as a ranking loss does, gets only a note.
+    of samples, as a ranking loss does, or values with a grid of thresholds, gets only a note.
     """
     lineage = case.audit_lineage
     if lineage is None:
@@ -35,9 +35,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
         is_in_loss = total.op in _ELEMENTWISE_LOSSES
         if table is None or (not is_in_loss and tables.is_of_sets(table, lineage.steps)):
             continue
-        may_be_meant = not is_in_loss and (
-            tables.compares_scores(table) or tables.spans_outputs(table)
-        )
+        may_be_meant = not is_in_loss and tables.may_be_meant(table)
         first, second = (each for each in table.inputs if each.size > 1)
         yield Diagnosis(
             "note" if may_be_meant else "warning",

@@ -43,7 +43,20 @@ def _maker_of(side: Step) -> Step:
     return side.back_along(earlier)
 
 
-def spans_outputs(table: Step) -> bool:
+def may_be_meant(table: Step) -> bool:
+    return _compares_scores(table) or _spans_outputs(table) or _spans_a_grid(table)
+
+
+def _spans_a_grid(table: Step) -> bool:
+    """Thresholds or bin centres, which are as many as the samples only by chance."""
+    sides = (each for each in table.inputs if each.size > 1)
+    row, column = sorted(sides, key=lambda each: len(each.shape or ()))
+    made = tracing.birth_of(row)
+    is_grid = row.is_parameter or made.verb in ("linspace", "logspace")
+    return is_grid and made not in column.ancestors()
+
+
+def _spans_outputs(table: Step) -> bool:
     """A layer's outputs for one sample, such as quantiles, meet a column that was made one."""
     sides = (each for each in table.inputs if each.size > 1)
     row, column = map(_maker_of, sorted(sides, key=lambda each: len(each.shape or ())))
@@ -68,12 +81,14 @@ def is_of_sets(table: Step, steps: list[Step]) -> bool:
     return False
 
 
-def compares_scores(table: Step) -> bool:
+def _compares_scores(table: Step) -> bool:
     """Both sides are the same weights' scores, of different samples, as in a ranking loss."""
     first, second = (_making_of_scores(each) for each in table.inputs if each.size > 1)
     weights = [{w for step in side for w in tracing.weights_in(step)} for side in (first, second)]
     selects = all(any(map(_selects_rows, side)) for side in (first, second))
-    return bool(weights[0]) and weights[0] == weights[1] and (selects or first.isdisjoint(second))
+    rows = max(table.shape or [0])
+    are_partners = not selects and any((step.shape or [])[:1] == [rows] for step in first & second)
+    return bool(weights[0]) and weights[0] == weights[1] and not are_partners
 
 
 def _making_of_scores(side: Step) -> set[Step]:
