@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import torch
@@ -217,7 +218,7 @@ def describe_arguments(args: Arguments, kwargs: Json) -> str:
 def _is_plain_value(value: object) -> bool:
     if isinstance(value, tuple | list):
         return len(value) <= 8 and all(each is None or _is_plain_value(each) for each in value)
-    return isinstance(value, int | float | str | slice | torch.dtype | torch.device)
+    return isinstance(value, Real | str | slice | torch.dtype | torch.device)
 
 
 def name_of(function: Callable[..., Any]) -> str:
