@@ -210,6 +210,17 @@ NEAR_MISSES = {
             return (one - other).square().mean() / spread + spread + probe(code).mean()
         train(probed, steps=2)
     """,
+    "no-grad-path, param-not-trained: a constant reward, and another model's clearing": """
+        critic = nn.Linear(1, 1).eval()
+        for step in range(4):
+            policy = torch.distributions.Normal(model(x[step]), 1)
+            action, reward = policy.sample(), 1.0
+            critic.zero_grad()
+            (-policy.log_prob(action) * reward + (critic(action) - reward) ** 2).backward()
+            if step % 2:
+                optimizer.step()
+                optimizer.zero_grad()
+    """,
     "graph-retained: losses kept for one backward": """
         train(lambda: torch.stack([error() for _ in range(60)]).mean(), steps=2)
     """,

@@ -38,7 +38,9 @@ def _starving_loss(
     own = _after(heads, steps, lambda step: step in live and _passes_gradient(step)) - heads
     after_draw = _after(draws, steps)
     drawn = after_draw - own
-    if _has_a_task(own, heads, drawn) or _weighs_scores(own & after_draw, own):
+    # For a single sample, a plain number may be its reward, even if it never changes.
+    is_single = all(step.size == 1 for step in drawn.difference(draws) if step.requires_grad)
+    if _has_a_task(own, heads, drawn) or _weighs_scores(own & after_draw, own, is_single):
         return None
     judges = {weight for step in drawn.difference(draws) for weight in tracing.weights_in(step)}
     # A model that is fed its own samples is not meant to be trained through them.
@@ -90,7 +92,7 @@ def _is_constant(step: Step) -> bool:
     return all(e.size == 1 or e.verb.removesuffix("_like") in _FILLERS for e in roots)
 
 
-def _weighs_scores(scores: set[Step], own: set[Step]) -> bool:
+def _weighs_scores(scores: set[Step], own: set[Step], by_any_number: bool) -> bool:
     """REINFORCE and its kin multiply the draw's log-probability by how well the draw did."""
     numbers: dict[tuple[object, ...], set[str]] = defaultdict(set)
     for step in scores:
@@ -101,7 +103,7 @@ def _weighs_scores(scores: set[Step], own: set[Step]) -> bool:
             return True
         if step.verb == "mul" and len(step.inputs) == 1:
             numbers[tuple(step.stack.spans)].add(step.arguments)
-    return any(len(each) > 1 for each in numbers.values())
+    return any(by_any_number or len(each) > 1 for each in numbers.values())
 
 
 def _is_learnt_factor(step: Step) -> bool:

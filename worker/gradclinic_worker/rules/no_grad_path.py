@@ -200,17 +200,17 @@ def _term_from_numpy(case: Case, lineage: Lineage) -> Iterator[Diagnosis]:
         for step in filter(tracing.is_summing, loss.ancestors(tracing.is_summing)):
             if len(step.inputs) == 1 and step.verb in ("add", "sub", "mul", "div"):
                 by_place[step.verb, *step.stack.spans].append(step)
-    # Of NumPy's scalars, only `float64` is recorded among the arguments.
-    changing = [
-        steps[0]
-        for steps in by_place.values()
-        if not steps[0].arguments or len({step.arguments for step in steps}) > 1
-    ]
+    changing = [each[0] for each in by_place.values() if len({s.arguments for s in each}) > 1]
     for term in (step for step in changing if step.verb in ("add", "sub")):
         # A likelihood with an estimated variance is scaled by it, and gains its logarithm.
         if any(step.verb in ("mul", "div") and step.spot == term.spot for step in changing):
             continue
-        for spot in (each for each in exits if term.spot in readers.of_line(case, each)):
+        # What is computed further down is from the last pass: a baseline, or a multiplier.
+        scope = case.function_around(term.spot)
+        fresh = (
+            at for at in exits if at <= term.spot or case.function_around(at) not in (scope, "")
+        )
+        for spot in (each for each in fresh if term.spot in readers.of_line(case, each)):
             yield Diagnosis(
                 "warning",
                 spot,

@@ -44,7 +44,8 @@ def _maker_of(side: Step) -> Step:
 
 
 def may_be_meant(table: Step) -> bool:
-    return _compares_scores(table) or _spans_outputs(table) or _spans_a_grid(table)
+    counts_orders = table.verb in ("gt", "ge", "lt", "le")  # as an AUC does
+    return counts_orders or _compares_scores(table) or _spans_outputs(table) or _spans_a_grid(table)
 
 
 def _spans_a_grid(table: Step) -> bool:
@@ -82,13 +83,18 @@ def is_of_sets(table: Step, steps: list[Step]) -> bool:
 
 
 def _compares_scores(table: Step) -> bool:
-    """Both sides are the same weights' scores, of different samples, as in a ranking loss."""
-    first, second = (_making_of_scores(each) for each in table.inputs if each.size > 1)
+    """Both sides are a model's scores, of different samples, as in a ranking loss."""
+    sides = [each for each in table.inputs if each.size > 1]
+    first, second = map(_making_of_scores, sides)
     weights = [{w for step in side for w in tracing.weights_in(step)} for side in (first, second)]
-    selects = all(any(map(_selects_rows, side)) for side in (first, second))
+    if not all(weights):
+        return False
+    if weights[0] != weights[1]:  # two models that see one batch, as a teacher and its student do
+        first, second = (set(each.ancestors()) for each in sides)
+    elif all(any(map(_selects_rows, side)) for side in (first, second)):
+        return True
     rows = max(table.shape or [0])
-    are_partners = not selects and any((step.shape or [])[:1] == [rows] for step in first & second)
-    return bool(weights[0]) and weights[0] == weights[1] and not are_partners
+    return not any((step.shape or [])[:1] == [rows] for step in first & second)
 
 
 def _making_of_scores(side: Step) -> set[Step]:

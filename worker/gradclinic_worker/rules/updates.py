@@ -68,8 +68,10 @@ def _batches_thrown_away(case: Case) -> Iterator[Diagnosis]:
     if not 0 < 2 * steps <= passes or step < backward or reads_gradients:
         return
     block, around_step = (list(case.headers_around(spot)) for spot in (backward, step))
-    clearings = case.lines_with(r"^\s*[\w.]+\.zero_grad\(")
-    clearing = next((spot for spot, _ in clearings if list(case.headers_around(spot)) == block), 0)
+    owners = {spot: found[1] for spot, found in case.lines_with(r"^\s*([\w.]+)\.zero_grad\(")}
+    is_one = len(set(owners.values())) == 1
+    clearings = (at for at, name in owners.items() if is_one or f"{name}.step(" in case.text(step))
+    clearing = next((spot for spot in clearings if list(case.headers_around(spot)) == block), 0)
     if not block or not 0 < clearing < backward or not block[0].lstrip().startswith("for "):
         return
     if around_step == block[1:]:
