@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from gradclinic.render import wording
-from gradclinic.render.inert import output_lines, split_lines
+from gradclinic.render.hunks import code_hunks
+from gradclinic.render.inert import output_lines
 from gradclinic.render.markup import code_block, prose
 from gradclinic.render.text.excerpt import Excerpts, Mark
 from gradclinic.render.text.failure import draw_traceback
@@ -112,8 +113,7 @@ def _finding(excerpts: Excerpts, finding: Finding) -> Iterator[str]:
 def _fix(fix: Fix) -> Iterator[str]:
     verdict = "verified by running it" if fix.verified else "not verified"
     yield f"**Fix** ({verdict}): {_sentence(fix.summary)}"
-    lines = split_lines(fix.diff.rstrip("\r\n"))
-    yield _block(lines[2:] if lines[0].startswith("--- ") else lines, language="diff")
+    yield _block(code_hunks(fix), language="diff")
     checks = _bullets(
         [
             f"{'Passed' if check.passed else 'Failed'}: {wording.spaced(check.name)}"

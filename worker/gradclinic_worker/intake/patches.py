@@ -43,6 +43,11 @@ def unified_diff(before: str, after: str, name: str) -> str:
     return "".join(line if line.endswith("\n") else line + ending for line in lines)
 
 
+def without_margin(line: str) -> str:
+    """Without any prompt, gutter, quote mark or indentation."""
+    return line.removeprefix(_MARGIN.findall(line)[0]).rstrip()
+
+
 def _alignment(lines: Sequence[Line], new: list[str]) -> Iterator[tuple[range, range]]:
     matcher = difflib.SequenceMatcher(None, [line.text for line in lines], new)
     for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
