@@ -47,6 +47,13 @@ def test_a_correct_loop_over_a_missing_loader_is_quiet(diagnose):
     assert "[8, 5]" in report.repairs[0].description
 
 
+def test_a_loop_that_runs_out_of_time_has_run(diagnose):
+    loop = LOOP.format(prediction="model(x)").replace("save_picture(x)", "time.sleep(99)")
+    report = diagnose(f"import time{loop}", timeout_s=1)
+    assert (report.outcome, report.stopped_at.line, problems(report)) == ("timeout", 11, [])
+    assert report.used_stand_ins and "may be what takes the time" in report.summary
+
+
 def test_a_fault_in_the_wiring_is_marked_as_seen_with_stand_ins(diagnose):
     report = diagnose(LOOP.format(prediction="model(x).detach()"))
     first = report.findings[0]

@@ -43,10 +43,13 @@ class StandIns:
     """An error of the fit for a shape that the post gave, or that any other shape gives too."""
 
     def vouches_for_ending(self, run: Investigation) -> bool:
-        """Whether the run would have ended in the same way with the parts that are missing."""
+        """Whether the ending says something of the author's code, and not only of stand-ins."""
         is_blind = "network" in self.made_up  # then only the pasted error can be recognised
         if (run.outcome == "ok" and not is_blind) or not self.made_up:
             return True
+        if run.outcome == "timeout" and not is_blind:
+            # What was skipped may be all that would have ended a loop.
+            return run.memory_facts.backwards > 1 or not {"skip", "gap"} & self.made_up
         if run.error is None:
             return False
         message = run.error.message
@@ -87,7 +90,8 @@ class StandIns:
         if not (is_ending_real and run.error):
             report.forward_origin = None  # made-up numbers may well have no finite gradient
         if is_ending_real:
-            report.summary += " It ran with stand-ins for what is missing."
+            doubt = ", which may be what takes the time" if run.outcome == "timeout" else ""
+            report.summary += f" It ran with stand-ins for what is missing{doubt}."
         else:
             report.outcome, report.stderr = "not-runnable", ""
             report.traceback = report.stopped_at = report.exit_code = None
