@@ -47,7 +47,6 @@ def test_an_encoding_shifts_no_line_and_garbles_no_text(diagnose, encoding):
         ("sys.exit('why')", "exception", 1),
         ("raise SystemExit([])", "exception", 1),
         ("raise KeyboardInterrupt", "exception", 130),
-        ("os.closerange(3, 999); 1 / 0", "crashed", 1),
     ],
 )
 def test_every_way_to_exit(diagnose, ending, outcome, status):
@@ -55,6 +54,19 @@ def test_every_way_to_exit(diagnose, ending, outcome, status):
     assert (report.outcome, report.exit_code) == (outcome, status)
     assert (report.traceback and report.traceback.line) == (2 if outcome == "exception" else None)
     assert "gradclinic" not in report.stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "outcome", "words"),
+    [
+        ("os.closerange(3, 999)\n1 / 0", "exception", "raised ZeroDivisionError on line 3."),
+        ("os.closerange(3, 999)", "ok", "not examined"),
+        ("try: 1 / 0\nexcept Exception: traceback.print_exc(); os._exit(1)", "crashed", "status 1"),
+    ],
+)
+def test_closing_the_trace_is_no_crash(diagnose, code, outcome, words):
+    report = diagnose(f"import os, traceback\n{code}")
+    assert report.outcome == outcome and words in report.summary
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from gradclinic_worker.emulation import describe_limit
 from gradclinic_worker.intake.program import Program
 from gradclinic_worker.report import Outcome
 from gradclinic_worker.sandbox import Limits, RunResult
+from gradclinic_worker.submission import SCRIPT_NAME
 from gradclinic_worker.trace.first_pass import ErrorFact
 
 _ALLOCATION_FAILED = re.compile(
@@ -20,6 +21,10 @@ _PROFILER_NOISE = re.compile(
     r"|Exception ignored .*(MemoryRecorder|unraisablehook).*\n"
     r"(Traceback.*\n(  .*\n)*)?RecursionError.*\n"
 )
+_MAX_TRACEBACK_CHARACTERS = 20_000
+_TRACEBACK_START = "Traceback (most recent call last):\n"
+_RAISED = re.compile(r"^([A-Za-z_][\w.]{0,80})(?::|$)", re.MULTILINE)
+_SCRIPT_LINE = re.compile(rf'^  File ".*/{re.escape(SCRIPT_NAME)}", line (\d{{1,6}})', re.MULTILINE)
 # What the sandbox lacks. Each pattern is matched against `Type: message`.
 _WANTS = {
     r"(URLError|ConnectionError|gaierror|OSError): .*"
@@ -72,15 +77,34 @@ def describe_ending(
         limit_mb = limits.memory_bytes // 2**20
         return "out-of-memory", f"The script ran out of memory{where}: its limit is {limit_mb} MB."
     if result.exit_code == 0:
-        return "ok", "The script ran to its end."
+        caveat = "" if _is_traced(result) else " Its trace broke off, so it was not examined."
+        return "ok", f"The script ran to its end.{caveat}"
     if result.signal is not None:
         name = signal.strsignal(result.signal) or "unknown"
         return "crashed", f"The process was killed{where} by signal {result.signal} ({name})."
     if error is None:
-        return "crashed", f"The process exited{where} with status {result.exit_code}."
+        return _describe_unrecorded(result, program, where)
     if limit := describe_limit(error, where, card):
         return "not-runnable", limit
     return _describe_exception(error, where, result.exit_code)
+
+
+def _is_traced(result: RunResult) -> bool:
+    return result.trace.rfind(b'"kind":"end"') >= 0
+
+
+def _describe_unrecorded(result: RunResult, program: Program, where: str) -> tuple[Outcome, str]:
+    """A script that closes every descriptor closes the trace's too, and leaves only its output."""
+    last = result.stderr[-_MAX_TRACEBACK_CHARACTERS:].rpartition(_TRACEBACK_START)[2]
+    raised = _RAISED.search(last) if _TRACEBACK_START in result.stderr else None
+    if result.exit_code != 1 or raised is None or _is_traced(result):
+        return "crashed", f"The process exited{where} with status {result.exit_code}."
+    if lines := _SCRIPT_LINE.findall(last):
+        where = f" on {program.line_name(int(lines[-1]))}"
+    return "exception", (
+        f"The script raised {raised[1]}{where}. It had closed the file through which it is traced, "
+        "as `os.closerange` does, so take that call out for a diagnosis."
+    )
 
 
 def _lacked_memory(result: RunResult, error: ErrorFact | None) -> bool:
