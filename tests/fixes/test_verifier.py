@@ -13,6 +13,7 @@ from gradclinic_worker.intake.draft import Line
 from gradclinic_worker.intake.program import Program
 from gradclinic_worker.investigation import Investigation
 from gradclinic_worker.submission import Options
+from gradclinic_worker.trace.reader import read_trace
 from tests.fixes.scripts import CRITIC, CUT_LOSS, CYCLE, HIDDEN_STATE, PILE
 
 RETAIN = ("loss.backward()", "loss.backward(retain_graph=True)")
@@ -130,6 +131,31 @@ def test_a_replay_for_which_no_time_is_left_is_no_clean_result(failed_checks, mo
     monkeypatch.setattr(investigation, "replay_budget_s", lambda _: 0)
     failed = failed_checks(HIDDEN_STATE, (STEP, DETACH[1] + "# no time\n"))
     assert "to look for silent faults did not finish" in failed[FINDINGS]
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [{"faults": ["Traceback"]}, {"numerics": {"first_loss": "?"}}, {"effects": None}],
+    ids=["a fault of the probe", "dropped facts", "no effects"],
+)
+def test_a_trace_with_a_gap_is_no_clean_result(failed_checks, monkeypatch, loss):
+    def read_damaged(data):
+        trace = read_trace(data)
+        trace.end |= loss
+        return trace
+
+    failed_checks(HIDDEN_STATE, DETACH)
+    monkeypatch.setattr(investigation, "read_trace", read_damaged)
+    failed = failed_checks(HIDDEN_STATE, (STEP, f"{DETACH[1]}# {loss}\n"))
+    assert "recorded only in part" in failed[FINDINGS]
+
+
+def test_memory_that_was_not_measured_has_not_been_saved(failed_checks, monkeypatch):
+    edit = (STEP, STEP + "    x.grad = None\n")
+    failed_checks(CYCLE, edit)
+    monkeypatch.setattr(investigation, "read_trace", lambda d: replace(read_trace(d), chunks=[]))
+    failed = failed_checks(CYCLE, (STEP, edit[1] + "# unmeasured\n"))
+    assert failed == {"peak bytes": "its memory could not be measured"}
 
 
 @pytest.mark.parametrize(
