@@ -24,6 +24,8 @@ _MENDED = _BROKEN.replace("+= loss", "+= loss.item()")
 _LARGE_BYTES = 100_000_000
 _OUT_OF_PROPORTION = 10
 _NOTEWORTHY_BYTES = 10_000_000
+_WRITES_IN_PLACE = re.compile(r"[^=]{1,300}\.[a-z]+_\(")
+_NO_GRAD = "No backward uses this graph. Run the loop under `torch.no_grad()`."
 
 
 @rule("graph-grows", "Memory", "One graph grows with every pass", _BROKEN, _MENDED)
@@ -32,50 +34,37 @@ def check(case: Case) -> Iterator[Diagnosis]:
     earlier ones: a running total of losses, or a hidden state with `retain_graph=True`. Detach it,
     or add up `.item()`.
 
+    A loop that feeds a model its own output, with no backward to come, belongs under
+    `torch.no_grad()`. If such a loop ends with under 4 MB in its own variables, that is a note.
+
     A long graph that one backward consumes is no leak. It earns a warning only when it saves over
     100 MB, and ten times the parameters and inputs. Checkpointing trades that memory for time.
     """
-    for holder in case.growing_holders:
-        if holder.is_chained and holding.leaks_graphs(holder):
-            yield _leak(case, holder)
-            return
-    found = [each for each in case.growing_holders if not holding.leaks_graphs(each)]
+    leaking = [each for each in case.growing_holders if holding.leaks_graphs(case, each)]
+    if chains := [each for each in leaking if each.is_chained]:
+        yield _leak(case, chains)
+        return
+    found = [each for each in case.growing_holders if each not in leaking]
     heaviest = max(found, key=lambda each: each.last.saved_bytes, default=None)
     if heaviest is not None and _is_out_of_proportion(case, heaviest):
         yield _pile(case, heaviest)
-    elif not any(map(holding.leaks_graphs, case.growing_holders)):
+    elif not leaking:
+        yield from (_brief(case, each) for each in list(filter(holding.piles_up_graphs, found))[:1])
         yield from _ranking(case)
 
 
-def _leak(case: Case, holder: GrowingHolder) -> Diagnosis:
-    spot, variable = holding.made_at(holder), holder.name
+def _leak(case: Case, chains: list[GrowingHolder]) -> Diagnosis:
+    holder = chains[0]
     if holder.revisits:
-        advice = (
-            "`retain_graph=True` hides the error, and each backward walks the whole history. "
-            "Detach it between passes."
-        )
-        backward = case.backward_spot or spot
-        detached = (
-            f"{variable}.detach()"
-            if holder.last.tensors == 1
-            else f"tuple(each.detach() for each in {variable})"
-        )
-        changes = [edits.insert(f"{variable} = {detached}", "loop-end", backward)]
-        if retained := re.search(r"(, *)?retain_graph=True", case.text(backward)):
-            changes.append(edits.substitute(backward, retained[0], ""))
-        proposals = [Proposal(f"Detach `{variable}` between passes", changes, may_cut=True)]
-        # The line of the loop itself, where the state is handed back in.
-        spots = holder.last.made.spots if holder.last.made else []
-        spot = next((each for each in spots if variable in case.text(each)), spot)
+        spot, advice, proposals = _against_retaining(case, holder)
+    elif holding.is_recurrent(holder) and not holder.backwards_meanwhile:
+        spot, advice = holding.own_line(case, holder), _NO_GRAD
+        proposals = holding.ways_without_grad(case, holder) + _ways_to_detach(case, holder)
     else:
-        advice = "Add up `.item()` or `.detach()`, which carry the value alone."
-        templates = ["{}.item()"] * (holder.last.shape == []) + ["{}.detach()"]
-        changes = [edits.wrap_stored(spot, each) for each in templates]
-        if holder.last.made is not None:
-            # What the next pass differentiates by has to start a new graph.
-            forms = ("{}.detach()", "{}.detach().requires_grad_()")
-            changes += [edits.wrap(holder.last.made, each) for each in forms]
-        proposals = [Proposal("Keep the value alone", [each], "results") for each in changes]
+        spot, advice = holding.made_at(holder), "Detach it between passes."
+        if not holding.is_recurrent(holder):
+            advice = "Add up `.item()` or `.detach()`, which carry the value alone."
+        proposals = _ways_to_detach_all(chains) + _ways_to_detach(case, holder)
     return Diagnosis(
         holding.severity(case),
         spot,
@@ -88,6 +77,62 @@ def _leak(case: Case, holder: GrowingHolder) -> Diagnosis:
         holder.graph,
         proposals,
     )
+
+
+def _brief(case: Case, holder: GrowingHolder) -> Diagnosis:
+    return Diagnosis(
+        "note",
+        holding.own_line(case, holder),
+        "chains this pass onto all earlier ones",
+        "This loop records a graph that no backward uses, which costs little at this length.",
+        f"{holding.growth_sentence(holder)} A longer loop belongs under `torch.no_grad()`.",
+        evidence=holding.figures(case, holder),
+        sketch=holder.graph,
+    )
+
+
+def _against_retaining(case: Case, holder: GrowingHolder) -> tuple[int, str, list[Proposal]]:
+    spot, variable = holding.made_at(holder), holder.name
+    advice = (
+        "`retain_graph=True` hides the error, and each backward walks the whole history. "
+        "Detach it between passes."
+    )
+    backward = case.backward_spot or spot
+    detached = (
+        f"{variable}.detach()"
+        if holder.last.tensors == 1
+        else f"tuple(each.detach() for each in {variable})"
+    )
+    changes = [edits.insert(f"{variable} = {detached}", "loop-end", backward)]
+    if retained := re.search(r"(, *)?retain_graph=True", case.text(backward)):
+        changes.append(edits.substitute(backward, retained[0], ""))
+    # The line of the loop itself, where the state is handed back in.
+    spots = holder.last.made.spots if holder.last.made else []
+    spot = next((each for each in spots if variable in case.text(each)), spot)
+    return spot, advice, [Proposal(f"Detach `{variable}` between passes", changes, may_cut=True)]
+
+
+def _ways_to_detach(case: Case, holder: GrowingHolder) -> list[Proposal]:
+    templates = ["{}.item()"] * (holder.last.shape == []) + ["{}.detach()"]
+    changes = [edits.wrap_stored(holding.made_at(holder), each) for each in templates]
+    if holder.last.made is not None and _WRITES_IN_PLACE.match(case.text(holder.last.made.spot)):
+        changes.append(edits.wrap_operand(holder.last.made, 1, "{}.detach()"))
+    elif holder.last.made is not None:
+        # What the next pass differentiates by has to start a new graph.
+        forms = ("{}.detach()", "{}.detach().requires_grad_()")
+        changes += [edits.wrap(holder.last.made, each) for each in forms]
+    return [Proposal("Keep the value alone", [each], "results") for each in changes]
+
+
+def _ways_to_detach_all(chains: list[GrowingHolder]) -> list[Proposal]:
+    """Totals that share a graph free none of it until the last lets go."""
+    totals = {holding.made_at(each): each for each in chains if not holding.is_recurrent(each)}
+    are_numbers = all(each.last.shape == [] for each in totals.values())
+    return [
+        Proposal("Keep the values alone", [edits.wrap_stored(s, form) for s in totals], "results")
+        for form in ["{}.item()"] * are_numbers + ["{}.detach()"]
+        if len(totals) > 1
+    ]
 
 
 def _is_out_of_proportion(case: Case, holder: GrowingHolder) -> bool:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import holding
+from gradclinic_worker.rules import hoards, holding
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.lenses import GrowingHolder
@@ -27,10 +27,12 @@ def check(case: Case) -> Iterator[Diagnosis]:
     Store `.item()` or `.detach()`, and run evaluation under `torch.no_grad()`. Graphs that are
     collected for one later backward are no leak, and are left alone.
     """
-    for holder in case.growing_holders:
-        if holder.is_chained or not holding.leaks_graphs(holder):
-            continue
-        spot = holder.grew_at or holding.made_at(holder)
+    holders = [
+        (holding.stored_at(case, each) or holding.made_at(each), each)
+        for each in case.growing_holders
+        if not each.is_chained and holding.leaks_graphs(case, each)
+    ]
+    for spot, holder in holders:
         if holding.is_spent(holder):
             advice = "Backward is done with these graphs. Store `.item()` or `.detach()`."
         else:
@@ -38,6 +40,10 @@ def check(case: Case) -> Iterator[Diagnosis]:
                 "No backward uses these graphs. Compute under `torch.no_grad()`, or store "
                 "`.detach()`."
             )
+        proposals = _proposals(case, holder, spot, dict(holders))
+        if hoards.is_hoard(case, holder):
+            advice += " The tensors are large too, and never read: keep only the latest."
+            proposals[2:2] = hoards.ways_to_let_go(case, spot)
         yield Diagnosis(
             holding.severity(case),
             spot,
@@ -47,23 +53,26 @@ def check(case: Case) -> Iterator[Diagnosis]:
             [(holding.made_at(holder), "the tensor gets its graph here"), *holding.savers(holder)],
             holding.figures(case, holder),
             holder.graph,
-            _proposals(holder, spot),
+            proposals,
         )
 
 
-def _proposals(holder: GrowingHolder, spot: int) -> list[Proposal]:
+def _proposals(
+    case: Case, holder: GrowingHolder, spot: int, by_spot: dict[int, GrowingHolder]
+) -> list[Proposal]:
     ways = [("Store the number alone", "{}.item()")] * (holder.last.shape == [])
     ways.append(("Store it without its graph", "{}.detach()"))
     proposals = [
-        Proposal(
-            summary,
-            [edits.wrap_stored(spot, template, item) for item in holder.last.items],
-            "results",
-        )
+        Proposal(summary, holding.wrap_stored(case, holder, spot, template), "results")
         for summary, template in ways
     ]
+    if len(by_spot) > 1:
+        proposals.insert(0, _for_all(case, by_spot))
     if (made := holder.last.made) is None:
         return proposals
+    # It may go into a record or a call, as one argument among others.
+    for name in [name for each in made.spots if (name := case.assigned_on(each)) and each != spot]:
+        proposals += [Proposal(s, [edits.wrap_name(spot, name, t)], "results") for s, t in ways]
     # What stores it may be given plain numbers too, as a logger is.
     proposals += [Proposal(summary, [edits.wrap(made, each)], "results") for summary, each in ways]
     blocks = [
@@ -73,3 +82,11 @@ def _proposals(holder: GrowingHolder, spot: int) -> list[Proposal]:
         for each in ([] if holder.backwards_meanwhile else [spot, *made.spots[::-1]])
     ]
     return proposals + blocks if holder.last.shape == [] else blocks[:1] + proposals + blocks[1:]
+
+
+def _for_all(case: Case, by_spot: dict[int, GrowingHolder]) -> Proposal:
+    """Containers that share a graph free none of it until the last lets go."""
+    are_numbers = all(each.last.shape == [] for each in by_spot.values())
+    template = "{}.item()" if are_numbers else "{}.detach()"
+    changes = [e for s, h in by_spot.items() for e in holding.wrap_stored(case, h, s, template)]
+    return Proposal("Store them without their graphs", changes, "results")

@@ -1,14 +1,20 @@
 """What the rules about growing memory share."""
 
+import itertools
+import re
+
+from gradclinic_worker.fixes import edits
+from gradclinic_worker.fixes.edits import Edit, Proposal
 from gradclinic_worker.report import Figure, Severity
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.trace.lenses import GrowingHolder
-from gradclinic_worker.wording import counted, format_bytes
+from gradclinic_worker.wording import counted, format_bytes, sentence_case
 
 _MIN_PASSES = 3
 # A graph that never meets a backward may be a model's own unrolling, so it has to weigh something.
 _MIN_IDLE_BYTES = 500_000
 _MIN_IDLE_NODES = 300
+_MAX_BRIEF_BYTES = 4_000_000
 
 
 def severity(case: Case) -> Severity:
@@ -20,7 +26,27 @@ def is_spent(holder: GrowingHolder) -> bool:
     return holder.last.spent_nodes * 4 > holder.last.nodes and holder.backwards_meanwhile > 1
 
 
-def leaks_graphs(holder: GrowingHolder) -> bool:
+def is_recurrent(holder: GrowingHolder) -> bool:
+    """Each pass computes from the last one's result. A running total only adds to it."""
+    return holder.last.depth - holder.first.depth >= max(_MIN_PASSES, holder.passes // 2)
+
+
+def is_brief_unrolling(case: Case, holder: GrowingHolder) -> bool:
+    """A light recurrence, as in sampling a line of text. An object's state would go on growing."""
+    return (
+        case.run.outcome == "ok"
+        and is_recurrent(holder)
+        and not holder.backwards_meanwhile
+        and holder.last.weight < _MAX_BRIEF_BYTES
+        and "." not in holder.name
+    )
+
+
+def leaks_graphs(case: Case, holder: GrowingHolder) -> bool:
+    return piles_up_graphs(holder) and not is_brief_unrolling(case, holder)
+
+
+def piles_up_graphs(holder: GrowingHolder) -> bool:
     """No one later backward consumes the graphs that it piles up."""
     last = holder.last
     if (
@@ -35,7 +61,8 @@ def leaks_graphs(holder: GrowingHolder) -> bool:
         return True
     is_heavy = last.saved_bytes >= _MIN_IDLE_BYTES or last.nodes >= _MIN_IDLE_NODES
     is_own_unrolling = holder.function == "forward" and not holder.name.startswith("self.")
-    return is_heavy and not is_own_unrolling
+    goes_through_layers = is_recurrent(holder) and last.weights > holder.first.weights
+    return is_heavy and not (is_own_unrolling or goes_through_layers)
 
 
 def per_pass(holder: GrowingHolder) -> tuple[int, float]:
@@ -62,7 +89,7 @@ def growth_sentence(holder: GrowingHolder) -> str:
 
 def figures(case: Case, holder: GrowingHolder) -> dict[str, Figure]:
     size_bytes, nodes = per_pass(holder)
-    path = [holder.name, "graph"] if holder.last.nodes else [holder.name]
+    path = [holder.name.replace("`", "")] + ["graph"] * bool(holder.last.nodes)
     path += [f"{each.shape} saved on {case.line(each.spot)}" for each in holder.last.savers[:1]]
     return {
         "held_by": " -> ".join(path),
@@ -84,9 +111,63 @@ def made_at(holder: GrowingHolder) -> int:
     return holder.last.made.spot if holder.last.made else holder.climb
 
 
+def stored_at(case: Case, holder: GrowingHolder) -> int:
+    """The line that makes the container longer, or 0."""
+    return holder.grew_at or _lengthening(case, holder)[0]
+
+
+def wrap_stored(case: Case, holder: GrowingHolder, spot: int, template: str) -> list[Edit]:
+    added_at, added = _lengthening(case, holder)
+    if added and added_at == spot:
+        return [edits.wrap_name(spot, added, template)]
+    items = holder.last.items or [""] * (not holder.last.nodes)
+    return [edits.wrap_stored(spot, template, item) for item in items]
+
+
+def _lengthening(case: Case, holder: GrowingHolder) -> tuple[int, str]:
+    """`name += (item,)` makes a new container, so the lens saw none grow."""
+    name = re.escape(holder.name)
+    pattern = rf"^\s*{name} *(?:\+=|= *{name} *\+) *[(\[](.+?),?[)\]]\s*$"
+    return next(((spot, found[1]) for spot, found in case.lines_with(pattern)), (0, ""))
+
+
+def own_line(case: Case, holder: GrowingHolder) -> int:
+    """Where the function that has the variable computes it, or calls what does."""
+    spots = holder.last.made.spots if holder.last.made and "." not in holder.name else []
+    own = (each for each in spots[::-1] if case.function_around(each) == holder.function)
+    at_top = spots[0] if spots and holder.function == "<module>" else made_at(holder)
+    return next(own, at_top)
+
+
+def is_in_loop(case: Case, spot: int) -> bool:
+    headers = (each.lstrip() for each in case.headers_around(spot))
+    own = itertools.takewhile(lambda header: not header.startswith("def "), headers)
+    return any(re.match(r"(for|while)\b", header) for header in own)
+
+
+def ways_without_grad(case: Case, holder: GrowingHolder) -> list[Proposal]:
+    """Around the loop, or around a call that leads to it. A method comes last: it may be trained
+    through, even if this script does not."""
+    spots = holder.last.made.spots if holder.last.made else []
+    own = own_line(case, holder)
+    outwards = spots[: spots.index(own) + 1][::-1] if own in spots else []
+    loop = next((each for each in outwards if is_in_loop(case, each)), None)
+    if loop is None:
+        return []
+
+    def is_in_method(spot: int) -> bool:
+        return any(each.lstrip().startswith("class ") for each in case.headers_around(spot))
+
+    return [
+        Proposal(
+            f"Run this {'loop' if spot == loop else 'call'} without recording graphs",
+            [edits.without_grad(spot, spot == loop)],
+            "results",
+        )
+        for spot in sorted(outwards[outwards.index(loop) :][:3], key=is_in_method)
+    ]
+
+
 def name_of(holder: GrowingHolder) -> str:
-    return (
-        holder.name.capitalize()
-        if " " in holder.name and "[" not in holder.name
-        else f"`{holder.name}`"
-    )
+    is_phrase = holder.name.startswith("the ")
+    return sentence_case(holder.name) if is_phrase else f"`{holder.name}`"

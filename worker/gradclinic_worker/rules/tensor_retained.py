@@ -1,9 +1,7 @@
-import re
 from collections.abc import Iterator
 
-from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import holding
+from gradclinic_worker.rules import hoards, holding
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.wording import format_bytes
@@ -18,7 +16,6 @@ _BROKEN = """
     print(torch.stack(summaries).shape)
 """
 _MENDED = _BROKEN.replace("hidden[0]", "hidden[0].clone()")
-_MIN_BYTES = 4_000_000
 _MIN_HIDDEN_FACTOR = 4
 _MIN_GARBAGE_PASSES = 8
 
@@ -26,24 +23,25 @@ _MIN_GARBAGE_PASSES = 8
 @rule("tensor-retained", "Memory", "Tensors pile up", _BROKEN, _MENDED)
 def check(case: Case) -> Iterator[Diagnosis]:
     """A container keeps a tensor from every pass. If that tensor is a slice, it keeps the whole
-    tensor that it was cut from. If nothing ever reads the old ones, as with a hook that appends
-    each activation, they are simply lost memory. Objects in a reference cycle keep their tensors
-    until Python's collector happens to run.
+    tensor that it was cut from, also after `.numpy()`. If nothing ever reads the old ones, as with
+    a hook that appends each activation, they are simply lost memory. Objects in a reference cycle
+    keep their tensors until Python's collector happens to run.
 
-    Store a `.clone()` of a slice, and clear or bound the container. Results that are collected and
-    then used are left alone.
+    Store a copy of a slice, and clear or bound the container. Results that are collected and then
+    used are left alone, as are caches and buffers of a bounded length.
     """
     yield from _garbage(case)
     for holder in case.growing_holders:
         last, name = holder.last, holding.name_of(holder)
         if (
             holder.is_chained
-            or last.own_bytes < _MIN_BYTES
-            or holding.leaks_graphs(holder)
+            or last.own_bytes < hoards.MIN_BYTES
+            or holding.leaks_graphs(case, holder)
             or holder.last.own_bytes <= holder.first.own_bytes
         ):
             continue
-        spot, is_fatal = holder.grew_at or holder.climb, case.run.outcome == "out-of-memory"
+        spot = holding.stored_at(case, holder) or holder.climb
+        is_fatal = case.run.outcome == "out-of-memory"
         is_large = last.own_bytes * 2 > case.run.memory.peak_bytes
         proposals = []
         if last.own_bytes > _MIN_HIDDEN_FACTOR * last.visible_bytes:
@@ -51,18 +49,21 @@ def check(case: Case) -> Iterator[Diagnosis]:
                 f"{name} holds {format_bytes(last.visible_bytes)} of slices, which pin "
                 f"{format_bytes(last.own_bytes)}."
             )
-            advice = "A slice keeps the whole tensor that it was cut from. Store a `.clone()`."
-            changes = [edits.wrap_stored(spot, "{}.clone()", item) for item in last.items]
+            copy = ".copy()" if last.arrays else ".clone()"
+            advice = f"A slice keeps the whole tensor that it was cut from. Store a `{copy}`."
+            if last.arrays:
+                advice += " `.numpy()` shares the tensor's memory, and copies nothing."
+            changes = holding.wrap_stored(case, holder, spot, "{}" + copy)
             proposals = [Proposal("Store a copy of the slice", changes, "results")]
         elif is_large and is_fatal:
             title = f"{name} keeps a tensor from every pass, until memory runs out."
             advice = "Keep a summary of each, or only the latest few."
-        elif is_large and not holder.is_read and not last.nodes:
+        elif not last.nodes and hoards.is_hoard(case, holder):
             title = (
                 f"{name} keeps a tensor from every pass, and the old ones are never read: a leak."
             )
             advice = "Clear it, or keep only the latest."
-            proposals = _ways_to_let_go(case, spot)
+            proposals = hoards.ways_to_let_go(case, spot)
         else:
             continue
         yield Diagnosis(
@@ -77,26 +78,12 @@ def check(case: Case) -> Iterator[Diagnosis]:
         )
 
 
-def _ways_to_let_go(case: Case, spot: int) -> list[Proposal]:
-    """A hook that is registered again and again is the fault, where there is one."""
-    hooks = [each for each, _ in case.lines_with(r"^\s.*\.register_\w*hook\(")]
-    ways = [("Remove the hook after use", edits.remove_hook(each)) for each in hooks[:2]]
-    if stored := re.search(r"([\w.\[\]'\"]+)\.append\(", case.text(spot)[:300]):
-        if case.text(spot).lstrip().startswith(stored[0]):
-            ways.append(
-                ("Keep only the latest", edits.insert(f"del {stored[1]}[:-1]", "after", spot))
-            )
-        clearing = edits.insert(f"{stored[1]}.clear()", "loop-start", case.backward_spot)
-        ways.append(("Start each step with an empty list", clearing))
-    return [Proposal(summary, [edit], "results") for summary, edit in ways]
-
-
 def _garbage(case: Case) -> Iterator[Diagnosis]:
     """A line's tensors piled up, and it was the cycle collector that freed them."""
     facts = case.run.memory_facts
     collected = dict(facts.collected_bytes)
     for climb in facts.byte_climbs[:1] if "grad-cycle" not in case.codes_found else ():
-        is_heavy = climb.most >= max(_MIN_BYTES, case.run.memory.peak_bytes // 2)
+        is_heavy = climb.most >= max(hoards.MIN_BYTES, case.run.memory.peak_bytes // 2)
         if (
             is_heavy
             and climb.rises >= _MIN_GARBAGE_PASSES

@@ -144,8 +144,14 @@ class Holding(Fact):
     own_bytes: Count
     visible_bytes: Count
     """What the tensors' own elements take; less than `own_bytes` if they are views."""
+    arrays: Count
+    """How many of the tensors are held through NumPy arrays."""
     shape: Shape
     nodes: Count
+    depth: Count
+    """The most nodes on one path of the graph, without those that only add up or gather."""
+    weights: Count
+    """The parameters that the graph reaches."""
     spent_nodes: Count
     """Those that a backward has been through already."""
     saved_bytes: Count
@@ -170,6 +176,8 @@ class GrowingHolder(Fact):
     climb: Spot
     is_chained: bool
     """It holds no more tensors than before, but their graph has grown on top of the old one."""
+    is_store: bool
+    """A function's cache, or a queue with a greatest length."""
     grew_at: Spot
     first: Holding
     last: Holding
@@ -181,6 +189,8 @@ class GrowingHolder(Fact):
     revisits: Count
     """Later backward calls that went through those nodes, and kept them."""
     is_read: bool
+    climb_hits: Count
+    """How often the line of the climb had run when the replay ended."""
     graph: Sketch | None
 
 

@@ -14,6 +14,7 @@ _MIN_SAVED_SHARE = 0.1
 _FLAT_SHARE = 0.2
 _FLAT_BYTES = 64
 _PEAK_SLACK = 1.02
+_NODE_BYTES = 1000
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class _Use:
     peak_nodes: int
     growth_bytes: float | None
     """Per step, of the least that each step holds."""
+    steps: int
 
     @classmethod
     def of(cls, memory: Memory) -> "_Use":
@@ -35,7 +37,7 @@ class _Use:
             low, high = (min(part, key=floors.__getitem__) for part in (steps[:half], steps[half:]))
             growth = (floors[high] - floors[low]) / max(high - low, half)
         nodes = max((point.graph_nodes for point in memory.timeline), default=0)
-        return cls(memory.peak_bytes, nodes, growth)
+        return cls(memory.peak_bytes, nodes, growth, len(steps))
 
 
 def improved(attempt: Attempt) -> Iterator[Check]:
@@ -46,17 +48,19 @@ def improved(attempt: Attempt) -> Iterator[Check]:
         yield Check(name="peak bytes", passed=False, detail="its memory could not be measured")
         return
     old, new = _Use.of(before.memory), _Use.of(after.memory)
-    has_flattened = False
+    has_flattened, has_fewer_nodes = False, new.peak_nodes < old.peak_nodes / 2
     if old.growth_bytes and old.growth_bytes > _FLAT_BYTES and new.growth_bytes is not None:
         has_flattened = new.growth_bytes <= max(_FLAT_SHARE * old.growth_bytes, _FLAT_BYTES)
-        yield Check(
-            name="bytes gained per step",
-            passed=has_flattened,
-            before=round(old.growth_bytes),
-            after=round(new.growth_bytes),
-            detail="" if has_flattened else "memory still grows with every step",
-        )
-    has_fewer_nodes = new.peak_nodes < old.peak_nodes / 2
+        # Where the leak was of nodes, the small results that are meant to be kept still add up.
+        freed_bytes = _NODE_BYTES * (old.peak_nodes - new.peak_nodes) * has_fewer_nodes
+        if has_flattened or new.growth_bytes * new.steps > _FLAT_SHARE * freed_bytes:
+            yield Check(
+                name="bytes gained per step",
+                passed=has_flattened,
+                before=round(old.growth_bytes),
+                after=round(new.growth_bytes),
+                detail="" if has_flattened else "memory still grows with every step",
+            )
     if has_fewer_nodes:
         name = "live graph nodes at their most"
         yield Check(name=name, passed=True, before=old.peak_nodes, after=new.peak_nodes)

@@ -99,6 +99,7 @@ class HolderLens(Observer):
                     "consumed_share": len(growth.consumed) / max(1, len(growth.first.serials)),
                     "revisits": len(growth.revisits),
                     "is_read": growth.is_read,
+                    "climb_hits": self.session.lines.hits.get(growth.facts["climb"], 0),
                 }
                 for growth in self._all_growths()
                 if growth.facts is not None
@@ -124,18 +125,18 @@ class HolderLens(Observer):
     def _take_census(self, climb: int) -> None:
         holders = census.find_holders(self.session.frames())
         shared = {storage_of(t)[0] for h in holders.values() for t in h.tensors.values()}
-        if climb not in self._growths:
+        grown = {}
+        for name, growth in self._growths.get(climb, {}).items():
+            if name in holders:
+                self._update(growth, holders[name], shared, climb)
+            growth.container = None
+            if growth.facts is not None:
+                grown[name] = growth
+        ranked = sorted(grown, key=lambda name: -_size(grown[name].facts or {}))
+        self._growths[climb] = {name: grown[name] for name in ranked[:_MAX_GROWING]}
+        # The last census may have met a list that an epoch had just emptied.
+        if not grown and self._due[climb]:
             self._growths[climb] = {name: self._begin(h, shared) for name, h in holders.items()}
-        else:
-            grown = {}
-            for name, growth in self._growths[climb].items():
-                if name in holders:
-                    self._update(growth, holders[name], shared, climb)
-                growth.container = None
-                if growth.facts is not None:
-                    grown[name] = growth
-            ranked = sorted(grown, key=lambda name: -_size(grown[name].facts or {}))
-            self._growths[climb] = {name: grown[name] for name in ranked[:_MAX_GROWING]}
         self._polled = [each for each in self._all_growths() if isinstance(each.container, Sized)]
         if not any(self._due.values()) and not self._all_growths():
             self.session.conclude(self)
@@ -149,7 +150,7 @@ class HolderLens(Observer):
             first_backwards=self._backwards,
             container=holder.container,
             length=len(holder.container) if isinstance(holder.container, Sized) else 0,
-            addresses={storage_of(each)[0] for each in older if graph.grad_fn(each) is None},
+            addresses={storage_of(each)[0] for each in older},
         )
 
     def _update(self, growth: _Growth, holder: Holder, shared: set[int], climb: int) -> None:
@@ -163,17 +164,19 @@ class HolderLens(Observer):
             return
         made = now.facts["made"]
         counted_spot = spot or (made["spots"][-1] if made and made["spots"] else climb)
+        hits = self.session.lines.hits
+        passes = [hits.get(s, 0) - growth.first_hits.get(s, 0) for s in (counted_spot, climb)]
         roots = graph.root_nodes(holder.tensors.values())
         growth.facts = {
             "name": holder.name,
             "function": holder.function,
             "climb": climb,
             "is_chained": is_chained,
+            "is_store": holder.is_store,
             "grew_at": spot,
             "first": first.facts,
             "last": now.facts,
-            "passes": self.session.lines.hits.get(counted_spot, 0)
-            - growth.first_hits.get(counted_spot, 0),
+            "passes": passes[0] or passes[1],  # `list(generator)` is one line that runs once
             "backwards_meanwhile": self._backwards - growth.first_backwards,
             "graph": draw(roots, self.session.frames(), holders={holder.name: roots})
             if roots
