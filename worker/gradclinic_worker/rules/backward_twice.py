@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
+from gradclinic_worker.rules import rollouts
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.lenses import Carrier
@@ -34,7 +35,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
 
     Detach that tensor, compute it again for each backward, or add the losses up and go backward
     once. `retain_graph=True` is right only when two backwards must share one forward pass; in a
-    loop it turns the error into a leak.
+    loop it turns the error into a leak. A policy's rollout is data for its updates, so collect it
+    under `torch.no_grad()`.
     """
     if not case.failed_with("backward through the graph a second time"):
         return
@@ -72,7 +74,7 @@ def _explain(case: Case, carrier: Carrier) -> Diagnosis:
     if carrier.used is not None and (carrier.is_remade or (is_one_line and carrier.was_root)):
         return _carried_over(case, carrier)
     if is_one_line and _is_training(case) and (carrier.used or carrier.stepped_between):
-        return _computed_once(case, carrier)
+        return rollouts.explain(case, carrier) or _computed_once(case, carrier)
     if carrier.stepped_between and not carrier.source_stepped_between and carrier.used_before:
         return _needless_first_use(case, carrier)
     if carrier.source_stepped_between and carrier.second_trains_others and _steps_once_each(case):

@@ -36,6 +36,9 @@ def reach(before: Trial, after: Trial, proposals: Sequence[Proposal]) -> Iterato
     # A term that the script never came to must not make up for one that it lost.
     last_step = max(term.first_step for term in old.terms)
     found = Counter(key for t in new.terms if t.first_step <= last_step for key in t.reached)
+    has_every_term = sum(t.first_step <= last_step for t in new.terms) >= len(old.terms)
+    if has_every_term and any(map(_makes_data, proposals)):
+        needed = Counter(set(needed))
     lost = needed - found
     spared = {key for term in old.terms for key in term.idle if may_cut and key in trained}
     if lost:
@@ -121,6 +124,12 @@ def gradients(before: Trial, after: Trial, must_reach_all: bool) -> Iterator[Che
         after=new_fed,
         detail=detail,
     )
+
+
+def _makes_data(proposal: Proposal) -> bool:
+    """A rollout under `no_grad` is meant to stop, say, the policy's loss training the critic."""
+    are_blocks = {edit["action"] for edit in proposal.edits} == {"without_grad"}
+    return are_blocks and proposal.may_cut and proposal.keeps == "nothing"
 
 
 def _trained_leaves(effects: Effects) -> set[str]:
