@@ -1,5 +1,6 @@
 """The Celery worker: a prefork pool in which each process is a `Slot`."""
 
+import gc
 import logging
 import os
 import secrets
@@ -93,6 +94,7 @@ class _Node:
         self._slot = Slot(
             queue, Sandbox(card=card), self.name, self._settings.lease_s, self._give_up
         )
+        gc.freeze()  # else every few jobs one waits while the collector visits all modules
         self._slot.start()
 
     def run_next(self, device: Device) -> None:
