@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import TypeAdapter
+
 from gradclinic_worker.intake.program import PlaceFields, Program
 from gradclinic_worker.report import (
     MAX_TIMELINE_POINTS,
@@ -15,6 +17,7 @@ from gradclinic_worker.trace.first_pass import Chunk, Gap
 
 _PHASES: tuple[Phase, ...] = ("forward", "backward", "optimizer")
 _CATEGORIES = tuple(CategoryBytes.model_fields)
+_TIMELINE = TypeAdapter(list[TimelinePoint])  # far faster than a constructor for each point
 _TIME, _SPOT, _PHASE, _STEP, _NODES, _RSS, _FIRST_CATEGORY = range(7)
 _CAVEATS: dict[Gap, str] = {
     "no-addresses": "In long stretches of the run, totals are exact, and lines and categories "
@@ -66,13 +69,14 @@ def build_memory(chunks: Sequence[Chunk], gaps: Sequence[Gap], program: Program)
     caveats = _CAVEATS_ON_A_GPU if is_real else _CAVEATS
     places = {spot: program.place(spot) for spot in {row[_SPOT] for row in rows}}
     kept = _thinned(rows, totals, peak)
+    points = [_point(rows[i], reserved[i], places[rows[i][_SPOT]]) for i in kept]
     return Memory(
         peak_bytes=totals[peak],
         final_bytes=totals[-1],
         peak_line=peak_place["line"],
         peak_file=peak_place["file"],
         peak_reserved_bytes=max(chunk.most_reserved for chunk in chunks) if is_real else None,
-        timeline=[_point(rows[i], reserved[i], places[rows[i][_SPOT]]) for i in kept],
+        timeline=_TIMELINE.validate_python(points),
         lines=sorted(lines, key=lambda line: (-line.peak_bytes, -line.final_bytes)),
         caveats=[caveats[gap] for gap in dict.fromkeys([*gaps, *chunks[-1].gaps])]
         + ([_REAL if is_real else _EMULATED] if on_device else []),
@@ -117,15 +121,16 @@ def _thinned(rows: list[Row], totals: list[int], peak: int) -> Sequence[int]:
     return sorted(kept)
 
 
-def _point(row: Row, reserved_bytes: int | None, place: PlaceFields) -> TimelinePoint:
-    return TimelinePoint(
+def _point(row: Row, reserved_bytes: int | None, place: PlaceFields) -> dict[str, object]:
+    sizes_bytes = row[_FIRST_CATEGORY:]
+    return {
         **place,
-        t_ms=row[_TIME] / 1000,
-        phase=_PHASES[row[_PHASE]],
-        step=row[_STEP],
-        bytes=sum(row[_FIRST_CATEGORY:]),
-        by_category=CategoryBytes(**dict(zip(_CATEGORIES, row[_FIRST_CATEGORY:], strict=True))),
-        graph_nodes=row[_NODES],
-        rss_bytes=row[_RSS],
-        reserved_bytes=reserved_bytes,
-    )
+        "t_ms": row[_TIME] / 1000,
+        "phase": _PHASES[row[_PHASE]],
+        "step": row[_STEP],
+        "bytes": sum(sizes_bytes),
+        "by_category": dict(zip(_CATEGORIES, sizes_bytes, strict=True)),
+        "graph_nodes": row[_NODES],
+        "rss_bytes": row[_RSS],
+        "reserved_bytes": reserved_bytes,
+    }

@@ -80,13 +80,16 @@ class Balance:
         elif kind == Mark.COLLECTOR:
             self.is_collecting = bool(first)
 
-    def open_chunk(self, totals_bytes: list[int]) -> set[int]:
-        """Given the total after each change to come, says after which of them to `draw`."""
+    def open_chunk(self, totals_bytes: list[int], share: float = 1) -> set[int]:
+        """Given the total after each change to come, says after which of them to `draw`.
+
+        `share` scales the number of points.
+        """
         self._chunks += 1
         self._record = {"kind": "chunk", "points": [], "corrections": []}
         most_bytes = max(totals_bytes)
         self.peak_index = totals_bytes.index(most_bytes) if most_bytes > self._peak_bytes else -1
-        budget = max(_MIN_POINTS_IN_CHUNK, _POINTS_IN_FIRST_CHUNK // self._chunks)
+        budget = max(_MIN_POINTS_IN_CHUNK, int(share * _POINTS_IN_FIRST_CHUNK) // self._chunks)
         return _extremes(totals_bytes, budget)
 
     def draw(self, index: int, time_ns: int, state: State, levels: Iterable[int] = ()) -> None:

@@ -98,7 +98,7 @@ class Routine:
         balance = self._balance
         times_ns, _, sizes = zip(*events, strict=True) if events else ((), (), ())
         totals = list(itertools.accumulate((*sizes, 0), initial=sum(balance.by_category)))[1:]
-        drawn = balance.open_chunk(totals)
+        drawn = balance.open_chunk(totals, share=0.5)  # each pass looks like the last
         upcoming = iter(sorted(drawn))
         next_drawn, start, strange = next(upcoming), 0, 0
         entries = zip(*[iter(log)] * LOG_ENTRY_LENGTH, strict=True)

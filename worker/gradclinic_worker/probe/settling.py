@@ -9,6 +9,8 @@ from gradclinic_worker.probe.lines import LineTracer
 _EVENTS_WITH_ADDRESSES = 100_000
 _EVENTS_BEFORE_FIRST_LOOK = 2_000
 _BACKWARDS_BEFORE_FIRST_LOOK = 4
+# A small model has shown its routine by then, however few its events.
+_BACKWARDS_OF_A_ROUTINE = 12
 
 
 class Settling:
@@ -16,6 +18,7 @@ class Settling:
         self.events_with_addresses = 0
         self._lines = lines
         self._lines_known = 0
+        self._has_looked = False
         self._next_look_events = _EVENTS_BEFORE_FIRST_LOOK
         self._next_look_backwards: float = _BACKWARDS_BEFORE_FIRST_LOOK
 
@@ -33,16 +36,22 @@ class Settling:
         is_spent = events > _EVENTS_WITH_ADDRESSES
         if not ledger.has_addresses:
             ledger.has_addresses = self._is_novel or not (ledger.keeps_to_routine or is_spent)
-        elif events >= self._next_look_events or is_spent:
+        elif events >= self._next_look_events or is_spent or self._is_first_routine(backwards):
+            self._has_looked = True
             # Looking costs time too, so each look waits longer than the last.
             self._next_look_events = events * 3 // 2
             if ledger.has_settled() or is_spent:
                 ledger.forget_addresses()
         # Addresses are dear, so the next look comes as soon as there should be enough events.
         expected = max(backwards * self._next_look_events // max(events, 1), backwards) + 2
+        if not self._has_looked:
+            expected = min(expected, _BACKWARDS_OF_A_ROUTINE)
         self._next_look_backwards = expected if backwards and events else math.inf
         self._lines_known = len(self._lines.hits)
         self._lines.pulses_on_new_line = not ledger.has_addresses
+
+    def _is_first_routine(self, backwards: int) -> bool:
+        return not self._has_looked and backwards >= _BACKWARDS_OF_A_ROUTINE
 
     @property
     def _is_novel(self) -> bool:
