@@ -145,7 +145,7 @@ class Investigation:
         if len(wanted) < 2 or self.outcome != "ok" or self.result.duration_s > _MAX_SHARED_S:
             return
         trace = self._replay(purpose, wanted, math.inf, awaited=list(wanted))
-        errors = (trace.facts("failure", FailureFacts) or FailureFacts()).errors
+        errors = trace.errors
         if trace.is_intact and not errors:
             self._replays.update({_key({name: each}): trace for name, each in wanted.items()})
 
@@ -154,7 +154,7 @@ class Investigation:
 
     def reproduces_error(self, replay: Trace) -> bool:
         """A script driven by the clock or by a race may fail elsewhere, or not at all."""
-        errors = (replay.facts("failure", FailureFacts) or FailureFacts()).errors
+        errors = replay.errors
         if self.error is None or not errors:
             return False
         return (errors[0].type, errors[0].spots) == (self.error.type, self.error.spots)
@@ -182,12 +182,12 @@ class Investigation:
 
     def _look_behind_failed_kernel(self) -> None:
         """A device-side assert names no cause. The same operation's error on the CPU does."""
-        errors = (self.trace.facts("failure", FailureFacts) or FailureFacts()).errors
+        errors = self.trace.errors
         if not (errors and "device-side assert triggered" in errors[0].message):
             return
         self.announce("Replaying under emulation")
         result, trace = self._run(_FIRST_PASS, self.limits, self.card.emulated())
-        found = (trace.facts("failure", FailureFacts) or FailureFacts()).errors
+        found = trace.errors
         if found and found[0].spots == errors[0].spots:
             self.card, self.result, self.trace = self.card.emulated(), result, trace
 

@@ -17,7 +17,7 @@ from gradclinic_worker.trace.first_pass import Chunk, Gap
 
 _PHASES: tuple[Phase, ...] = ("forward", "backward", "optimizer")
 _CATEGORIES = tuple(CategoryBytes.model_fields)
-_TIMELINE = TypeAdapter(list[TimelinePoint])  # far faster than a constructor for each point
+_TIMELINE = TypeAdapter(list[TimelinePoint])  # faster than a constructor for each point
 _TIME, _SPOT, _PHASE, _STEP, _NODES, _RSS, _FIRST_CATEGORY = range(7)
 _CAVEATS: dict[Gap, str] = {
     "no-addresses": "In long stretches of the run, totals are exact, and lines and categories "

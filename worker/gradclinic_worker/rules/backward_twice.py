@@ -203,7 +203,7 @@ def _computed_once(case: Case, carrier: Carrier) -> Diagnosis:
         if (case.assigned_on(each) or "?").rpartition(".")[2] == variable
     )
     spot = next(assigning, carrier.made.spot_beside(backward))
-    if _NEW_LEAF.search(case.text(spot)[:300].partition("#")[0]):
+    if _NEW_LEAF.search(case.code(spot)):
         return _spoilt_leaf(name, spot, used.spot)
     moved = edits.move(spot, "before", used.spot_beside(backward))
     is_attribute = "." in (carrier.name or "")

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from gradclinic_worker.investigation import Investigation, Observers, gradient_lens
 from gradclinic_worker.trace.fact import Sketch
-from gradclinic_worker.trace.first_pass import Climb, FailureFacts
+from gradclinic_worker.trace.first_pass import Climb
 from gradclinic_worker.trace.lenses import Carrier, GrowingHolder, Holders
 from gradclinic_worker.trace.lineage import Lineage, Step
 from gradclinic_worker.trace.reader import Trace
@@ -59,11 +59,15 @@ class Case:
     def text(self, spot: int) -> str:
         return self.run.program.line_text(spot)
 
+    def code(self, spot: int) -> str:
+        """The start of a line, without its comment: short enough to match patterns against."""
+        return self.text(spot)[:300].partition("#")[0]
+
     def lines_with(self, pattern: str) -> Iterator[tuple[int, re.Match[str]]]:
         """The first few of the script itself, without their comments. Rules nest such searches."""
         search = re.compile(pattern).search
         spots = range(1, len(self.run.program.lines) + 1)
-        found = ((spot, search(self.text(spot)[:300].partition("#")[0])) for spot in spots)
+        found = ((spot, search(self.code(spot))) for spot in spots)
         return itertools.islice(((spot, each) for spot, each in found if each), _MAX_MATCHES)
 
     def headers_around(self, spot: int) -> Iterator[str]:
@@ -100,7 +104,7 @@ class Case:
         if not self.run.trace.is_intact:
             found.append("its run was recorded only in part")
         for purpose, trace in self._replays.items():
-            errors = (trace.facts("failure", FailureFacts) or FailureFacts()).errors
+            errors = trace.errors
             # The replay of a script that has no end cannot have one either.
             if trace.ran_out_of_time and self.run.outcome != "timeout":
                 found.append(f"the replay {purpose} ran out of time")

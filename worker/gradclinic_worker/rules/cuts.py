@@ -179,7 +179,7 @@ def _explain_grad_mode(case: Case, cut: Step, reason: str, spot: int) -> Cut:
         edit = edits.rename_callee(cut.stack, "rsample")
         proposals = [Proposal("Draw with `rsample`", [edit], "nothing")] * (reason == "sample")
         return Cut(spot, "drawn without a graph", cause, advice, [], proposals)
-    if re.match(REBINDING_UPDATE, case.text(cut.spot)[:300].partition("#")[0]):
+    if re.match(REBINDING_UPDATE, case.code(cut.spot)):
         cause = "the update makes a new tensor, which does not require grad"
         advice = "Update it in place, with `-=`, and then clear its `.grad`."
         related = [(spot, "gradients are switched off here")]

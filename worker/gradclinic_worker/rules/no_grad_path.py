@@ -139,7 +139,7 @@ def _no_gradient_to_read(case: Case) -> Iterator[Diagnosis]:
     if not name or not near:
         return
     spot, here = near[-1], (case.error_spot, "its `.grad` is `None`")
-    if re.match(cuts.REBINDING_UPDATE, case.text(spot)[:300].partition("#")[0]):
+    if re.match(cuts.REBINDING_UPDATE, case.code(spot)):
         title = f"This update makes `{name}` a new tensor, which does not require grad."
         advice, proposals = "Update it in place, with `-=`.", cuts.updates_in_place(case)
     else:

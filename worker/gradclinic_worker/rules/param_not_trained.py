@@ -193,7 +193,7 @@ def _made_once(suspects: list[Suspect]) -> list[Proposal]:
 
 def _written_in_place(case: Case, spot: int) -> list[Proposal]:
     """A new `Parameter` takes the place of the one that the optimizer holds."""
-    found = _NEW_PARAMETER.search(case.text(spot)[:300].partition("#")[0].rstrip())
+    found = _NEW_PARAMETER.search(case.code(spot).rstrip())
     if found is None or found[1].rpartition(".")[2] not in found[2]:
         return []
     edit = edits.substitute(spot, found[0], f"{found[1]}.data = {found[2]}")

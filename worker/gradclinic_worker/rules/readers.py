@@ -13,7 +13,7 @@ _STORE = re.compile(r"\s*(?:for (.*?) in |([^=(]*?)(?:[-+*/]?=(?!=)|\.(?:append|
 def of_line(case: Case, spot: int) -> set[int]:
     """It, and the lines that may read what it computes. Scopes are ignored: it errs on more."""
     spots = range(1, min(len(case.run.program.lines), _MAX_LINES) + 1)
-    read = {each: set(_NAME.findall(_code(case, each))) for each in spots}
+    read = {each: set(_NAME.findall(case.code(each))) for each in spots}
     found, names = {spot}, _written(case, spot)
     for each in [*spots] * _PASSES:
         if each not in found and read[each] & names:
@@ -26,14 +26,10 @@ def reach_a_backward(case: Case, spot: int) -> bool:
     return any(".backward(" in case.text(each) for each in of_line(case, spot))
 
 
-def _code(case: Case, spot: int) -> str:
-    return case.text(spot)[:300].partition("#")[0]
-
-
 def _written(case: Case, spot: int) -> set[str]:
-    while _code(case, spot - 1).rstrip().endswith(("(", "[", ",", "\\")):
+    while case.code(spot - 1).rstrip().endswith(("(", "[", ",", "\\")):
         spot -= 1
-    code = _code(case, spot)
+    code = case.code(spot)
     if re.match(r"\s*(return|yield)\b", code):
         function = case.function_around(spot)
         # A module is called under a name that the text does not tell.

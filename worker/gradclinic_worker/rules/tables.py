@@ -48,10 +48,14 @@ def may_be_meant(table: Step) -> bool:
     return counts_orders or _compares_scores(table) or _spans_outputs(table) or _spans_a_grid(table)
 
 
+def _row_and_column(table: Step) -> list[Step]:
+    sides = (each for each in table.inputs if each.size > 1)
+    return sorted(sides, key=lambda each: len(each.shape or ()))
+
+
 def _spans_a_grid(table: Step) -> bool:
     """Thresholds or bin centres, which are as many as the samples only by chance."""
-    sides = (each for each in table.inputs if each.size > 1)
-    row, column = sorted(sides, key=lambda each: len(each.shape or ()))
+    row, column = _row_and_column(table)
     made = tracing.birth_of(row)
     is_grid = row.is_parameter or made.verb in ("linspace", "logspace")
     return is_grid and made not in column.ancestors()
@@ -59,8 +63,7 @@ def _spans_a_grid(table: Step) -> bool:
 
 def _spans_outputs(table: Step) -> bool:
     """A layer's outputs for one sample, such as quantiles, meet a column that was made one."""
-    sides = (each for each in table.inputs if each.size > 1)
-    row, column = map(_maker_of, sorted(sides, key=lambda each: len(each.shape or ())))
+    row, column = map(_maker_of, _row_and_column(table))
     return row.verb == "linear" and len(row.shape or ()) == 1 and column.verb in _ADDS_AN_AXIS
 
 

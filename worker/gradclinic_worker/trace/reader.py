@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from gradclinic_worker.trace.fact import Fact
-from gradclinic_worker.trace.first_pass import Chunk, Note
+from gradclinic_worker.trace.first_pass import Chunk, ErrorFact, FailureFacts, Note
 
 _MAX_RECORDS = 50_000
 _MAX_NOTES = 50
@@ -38,6 +38,10 @@ class Trace:
     def faults(self) -> object:
         """Errors within the probe itself, which cost some facts and nothing else."""
         return (self.end or {}).get("faults")
+
+    @property
+    def errors(self) -> list[ErrorFact]:
+        return (self.facts("failure", FailureFacts) or FailureFacts()).errors
 
     def facts(self, observer: str, kind: type[Wanted]) -> Wanted | None:
         """One observer's facts; None if it had none, or if they are not what they should be."""

@@ -1,7 +1,7 @@
 """Takes the fork server's scattered free blocks out of use.
 
 A fork that puts a new object into one must first copy the page around it. With none left, new
-objects lie side by side, and a small run takes a third fewer page faults. It costs about 4 MB.
+objects lie side by side, and a small run takes a fifth fewer page faults. It costs about 4 MB.
 """
 
 import ctypes

@@ -34,11 +34,11 @@ def why_grad_is_off(code: SubmittedCode, switched_off_at: int) -> tuple[str, int
 
     Within a distribution's `sample`, it is `sample` if there is an `rsample`, or else `choice`.
     """
-    for each in reversed(list(library_frames(code))):
+    is_switched_here = code.stack().spot == switched_off_at
+    for each in reversed(list(library_frames(code))) if is_switched_here else ():
         if each.f_code.co_name == "sample" and "/torch/distributions/" in each.f_code.co_filename:
             is_smooth = getattr(each.f_locals.get("self"), "has_rsample", False)
-            if code.stack().spot == switched_off_at:
-                return "sample" if is_smooth else "choice", switched_off_at
+            return "sample" if is_smooth else "choice", switched_off_at
     callee: FrameType | None = None
     frame: FrameType | None = sys._getframe()
     while frame is not None:
