@@ -12,6 +12,7 @@ Outcome = Literal["ok", "exception", "timeout", "out-of-memory", "crashed", "not
 Phase = Literal["forward", "backward", "optimizer"]
 Severity = Literal["error", "warning", "note"]
 Basis = Literal["observed", "stand-ins", "reading"]
+Verdict = Literal["clean", "problems", "inconclusive"]
 Figure = bool | int | float | str | None
 
 MAX_TIMELINE_POINTS = 2000
@@ -188,6 +189,10 @@ class Finding(Place):
     )
     basis: Basis = "observed"
     fix: Fix | None = None
+    alternatives: list[Fix] = Field(
+        default=[], description="Edits that the evidence cannot tell apart. None is verified."
+    )
+    question: str = Field(default="", description="What decides between the `alternatives`.")
 
 
 class SavedTensor(Part):
@@ -308,6 +313,12 @@ class Environment(Part):
 class Report(Part):
     schema_version: Literal[1] = 1
     outcome: Outcome
+    verdict: Verdict | None = Field(
+        default=None, description="Null in a report that was stored before this field existed."
+    )
+    coverage: list[str] = Field(
+        default=[], description="What was not run or not checked, and what to do about it."
+    )
     summary: str = Field(default="", description="How the run ended, in a sentence or two.")
     exit_code: int | None = Field(default=None, description="Null if the script did not exit.")
     stopped_at: Place | None = Field(
