@@ -1,10 +1,14 @@
 """`gradclinic run --fix`."""
 
+import errno
+import os
+import resource
+
 import pytest
 from typer.testing import CliRunner
 
 import gradclinic
-from gradclinic.cli import app
+from gradclinic.cli import app, mending
 from gradclinic_worker import pipeline
 from gradclinic_worker.submission import Options, Submission
 
@@ -63,3 +67,70 @@ def test_standard_input_cannot_be_written_to():
     result = CliRunner().invoke(app, ["run", "-", "--fix"], input=BROKEN)
     assert result.exit_code == 2
     assert "needs a file" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def report(sandbox):
+    return pipeline.diagnose(Submission(BROKEN.encode(), Options()), sandbox)
+
+
+@pytest.fixture
+def script(tmp_path):
+    path = tmp_path / "train.py"
+    path.write_bytes(BROKEN.encode())
+    return path
+
+
+def test_the_file_keeps_its_owner_its_mode_and_its_links(report, script, tmp_path):
+    hard, soft = tmp_path / "hard.py", tmp_path / "soft.py"
+    hard.hardlink_to(script)
+    soft.symlink_to(script.name)
+    script.chmod(0o640)
+    if os.geteuid() == 0:
+        os.chown(script, 1234, 5678)
+    before = script.stat()
+    assert "Wrote" in mending.write_fix(report, soft, BROKEN.encode())
+    assert script.stat()[:6] == before[:6]  # mode, inode, device, links, owner, group
+    assert soft.is_symlink() and hard.read_bytes() == MENDED.encode()
+    assert set(tmp_path.iterdir()) == {script, hard, soft}
+
+
+def test_a_read_only_file_is_refused(report, script):
+    script.chmod(0o444)
+    assert "is unchanged: it is read-only" in mending.write_fix(report, script, BROKEN.encode())
+    assert script.read_bytes() == BROKEN.encode()
+
+
+def test_a_fix_that_is_not_verified_is_not_written(report, script):
+    unverified = report.model_copy(deep=True)
+    unverified.findings[0].fix.verified = False
+    assert "no verified fix" in mending.write_fix(unverified, script, BROKEN.encode())
+    assert script.read_bytes() == BROKEN.encode()
+
+
+@pytest.mark.parametrize("room_bytes", [10, len(BROKEN.encode()) + 2])
+def test_nothing_is_lost_without_room_to_write(report, script, room_bytes):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room_bytes, limits[1]))
+    try:
+        said = mending.write_fix(report, script, BROKEN.encode())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "is unchanged: the fix could not be written" in said
+    assert [each.read_bytes() for each in script.parent.iterdir()] == [BROKEN.encode()]
+
+
+@pytest.mark.parametrize("failures", [1, 2])
+def test_nothing_is_lost_when_the_disk_fails_midway(report, script, monkeypatch, failures):
+    errors = [OSError(errno.EIO, "Input/output error")] * failures
+
+    def fsync(descriptor):
+        if errors and os.fstat(descriptor).st_ino == script.stat().st_ino:
+            raise errors.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    said = mending.write_fix(report, script, BROKEN.encode())
+    copies = list(script.parent.glob("*.orig"))
+    assert len(copies) == failures - 1
+    whole = copies[0] if copies else script
+    assert whole.read_bytes() == BROKEN.encode() and str(whole) in said
