@@ -52,19 +52,18 @@ export function headline(report: Report): string {
   return problems(report)[0]?.title ?? (ending || `${OUTCOMES[report.outcome]}.`);
 }
 
+// Persian, Indic scripts and emoji need joiners and direction marks. They follow a character of
+// such a script; anywhere else they are invisible, and may be the very fault that is reported.
+const HIDDEN =
+  /(?![\n\t])[\p{Cc}\p{Zl}\p{Zp}]|\p{Bidi_Control}(?<![\u200e\u200f\u061c])|(?<![^\0-\x7f])\p{Cf}/gu;
+// Each line of output has its own direction, so only an override could make it read as another.
+const HIDDEN_IN_OUTPUT = /(?![\n\t])[\p{Cc}\u202d\u202e]/gu;
+
+const spelledOut = (character: string) =>
+  `\\u${character.codePointAt(0)!.toString(16).padStart(4, "0")}`;
+
 /** Spells out control characters: a bidi override could make a line read as another. */
-export const inert = (text: string) =>
-  text.replace(
-    /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
-    (character) => `\\u${character.codePointAt(0)!.toString(16).padStart(4, "0")}`,
-  );
+export const inert = (text: string) => text.replace(HIDDEN, spelledOut);
+export const inertOutput = (text: string) => text.replace(HIDDEN_IN_OUTPUT, spelledOut);
 
 export const splitLines = (text: string) => text.split(/\r\n|\r|\n/);
-
-/** What a terminal would end up showing: no colours, and a progress bar's last state alone. */
-export const outputLines = (output: string) =>
-  output
-    .replace(/\x1b\[[0-9;]*m/g, "")
-    .trimEnd()
-    .split("\n")
-    .map((line) => line.split("\r").findLast(Boolean) ?? "");

@@ -2,6 +2,7 @@ import { useState } from "preact/hooks";
 import { framePlace, type ForwardOrigin, type Frame, type Traceback } from "../report";
 import { counted, inert, whole } from "../wording";
 import { Excerpt, LineCode, PlaceLink, Prose, Section } from "./parts";
+import { terminalText } from "./terminal";
 
 // Of a longer stack, half as many are shown from each end.
 const MAX_GROUPS = 16;
@@ -46,7 +47,7 @@ const Exception = ({ traceback }: { traceback: Traceback }) => (
       <Frames frames={traceback.frames} />
       <pre class="message" tabIndex={0}>
         <strong class="error">{inert(traceback.type)}</strong>
-        {traceback.message && `: ${inert(traceback.message.trim())}`}
+        {traceback.message && `: ${inert(terminalText(traceback.message).trim())}`}
       </pre>
     </div>
   </>

@@ -1,5 +1,6 @@
 import { useMemo, useState } from "preact/hooks";
-import { counted, inert, outputLines, shorten } from "../wording";
+import { counted, inertOutput, shorten } from "../wording";
+import { terminalLines } from "./terminal";
 
 // A browser takes seconds to lay out a megabyte of text, so long output starts with its ends.
 const END_LINES = 50;
@@ -14,7 +15,7 @@ interface Props {
 export function Output({ title, text, isFolded }: Props) {
   const [showsAll, setShowsAll] = useState(false);
   const { all, ends, count } = useMemo(() => {
-    const lines = outputLines(text);
+    const lines = terminalLines(text);
     const omitted = lines.length - 2 * END_LINES;
     const kept =
       omitted > 1 ? lines.toSpliced(END_LINES, omitted, `… ${counted(omitted, "line")} …`) : lines;
@@ -26,7 +27,7 @@ export function Output({ title, text, isFolded }: Props) {
     <details class="section" aria-label={title} open={!isFolded}>
       <summary>{title}</summary>
       <pre class="output" tabIndex={0}>
-        {inert(showsAll ? all : ends)}
+        {inertOutput(showsAll ? all : ends)}
       </pre>
       {ends !== all && !showsAll && (
         <button class="link" onClick={() => setShowsAll(true)}>

@@ -4,6 +4,7 @@ import { Code } from "../source/Code";
 import type { Mark } from "../source/marks";
 import { inert, placeName, shorten } from "../wording";
 import { useLink } from "./link";
+import { terminalText } from "./terminal";
 
 const MAX_CODE_CHARS = 400;
 
@@ -17,7 +18,7 @@ export const Section = ({ title, children }: { title: string; children: Componen
 /** A sentence, with its backticked names set as code. */
 export const Prose = ({ text }: { text: string }) => (
   <>
-    {inert(text)
+    {inert(terminalText(text))
       .split(/`([^`]+)`/)
       .map((piece, index) => (index % 2 ? <code class="name">{piece}</code> : piece))}
   </>
