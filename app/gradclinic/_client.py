@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
 from gradclinic._errors import GradclinicError
+from gradclinic_worker.intake.notebooks import without_results
 from gradclinic_worker.jobs.model import OPEN_STATES, Job
 from gradclinic_worker.progress import Progress
 from gradclinic_worker.report import Report
@@ -92,15 +93,17 @@ class Client:
 
     def submit(self, code: str | bytes, **options: Any) -> Job:
         """Queue a script, and return without waiting for it."""
-        if isinstance(code, str):
-            fields = {"code": code}
-        else:
-            fields = {"code_base64": base64.b64encode(code).decode()}
         try:
+            # A notebook's plots may be larger than a request can be.
+            if isinstance(code, str):
+                fields = {"code": without_results(code.encode()).decode()}
+            else:
+                fields = {"code_base64": base64.b64encode(without_results(code)).decode()}
             body = to_json(options | fields)
         except (PydanticSerializationError, UnicodeError) as error:
             raise GradclinicError(f"The code and options cannot be sent as JSON: {error}") from None
         headers = {"Content-Type": "application/json", "Idempotency-Key": secrets.token_hex(16)}
+        headers |= self._proof(str(options.get("based_on")))
         try:
             response = self._request("POST", "v1/jobs", content=body, headers=headers)
         except _OutageError as error:

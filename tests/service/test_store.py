@@ -140,7 +140,7 @@ def test_an_idempotency_key_makes_one_job(api, queue):
     assert queue.claim("cpu") is None
 
 
-def test_a_report_is_kept_compressed_for_30_days_without_the_submission(api, queue, store):
+def test_a_report_is_kept_compressed_for_30_days(api, queue, store):
     job_id = submit(api)
     assert store.ttl(f"gradclinic:job:{job_id}") == -1
 

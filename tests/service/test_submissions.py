@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+import gradclinic
 from tests.service.helpers import TEXT, detail_of, submit
 
 JSON = {"Content-Type": "application/json"}
@@ -107,3 +108,21 @@ def test_unknown_routes_and_jobs_are_problems_too(api):
     assert "/openapi.json" in detail_of(api.get("/v2/jobs"), 404)
     assert "PUT /v1/jobs" in detail_of(api.put("/v1/jobs"), 405)
     assert "30 days" in detail_of(api.get("/v1/jobs/" + "0" * 32), 404)
+
+
+def plotting_notebook(size_bytes):
+    outputs = [{"output_type": "display_data", "data": {"image/png": "A" * size_bytes}}]
+    return json.dumps({"cells": [{"cell_type": "code", "source": "x = 1", "outputs": outputs}]})
+
+
+def test_a_notebooks_outputs_do_not_count_as_code(api):
+    text = plotting_notebook(2_500_000)
+    encoded = base64.b64encode(text.encode()).decode()
+
+    for body in ({"content": text}, {"json": {"code": text}}, {"json": {"code_base64": encoded}}):
+        assert api.post("/v1/jobs", **body).json()["submission"]["code"] == "x = 1\n"
+
+
+def test_the_client_sends_a_notebook_that_is_larger_than_a_request(service):
+    with gradclinic.Client(service.url) as client:
+        assert client.submit(plotting_notebook(10_000_000)).submission.code == "x = 1\n"

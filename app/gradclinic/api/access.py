@@ -52,8 +52,8 @@ def check_may_change(record: Record, caller: str, token: str | None, settings: S
     if token is None or not hmac.compare_digest(_digest(token), _digest(record.token)):
         raise HTTPException(
             403,
-            "Only its submitter may cancel or delete a job. Use the same API key, "
-            "or send back the Job-Token header that came with the job.",
+            "Only its submitter may cancel or delete a job, or base another on it. Use the same "
+            "API key, or send back the Job-Token header that came with the job.",
         )
 
 

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
@@ -29,6 +29,8 @@ from gradclinic_worker.rules import PAGES
 from gradclinic_worker.settings import Settings
 
 MAX_WAIT_S = 60
+
+_JOB_ID = re.compile("[0-9a-f]{32}")
 
 # A job's address is its secret, and its content is a stranger's text.
 _PRIVATE = {
@@ -76,8 +78,11 @@ async def submit_job(
         str | None,
         Header(min_length=1, max_length=255, description="Makes a repeated request safe."),
     ] = None,
+    job_token: Annotated[str | None, Header(description="That of the job in `based_on`.")] = None,
 ) -> Response:
-    submission = await read_submission(request, context.settings)
+    submission = await read_submission(
+        request, context.settings, lambda base: _options_of(base, caller, job_token, context)
+    )
     try:
         record = await context.store.create(
             submission, client=caller, idempotency_key=idempotency_key
@@ -184,7 +189,7 @@ def _refusal(refusal: RefusedError, settings: Settings) -> HTTPException:
 
 
 async def _find(job_id: str, context: Context) -> Record:
-    record = await context.store.get(job_id) if re.fullmatch("[0-9a-f]{32}", job_id) else None
+    record = await context.store.get(job_id) if _JOB_ID.fullmatch(job_id) else None
     if record is None:
         raise HTTPException(
             404,
@@ -192,6 +197,24 @@ async def _find(job_id: str, context: Context) -> Record:
             f"jobs are kept for {context.settings.retention_days:g} days.",
         )
     return record
+
+
+async def _options_of(
+    job_id: str, caller: str, token: str | None, context: Context
+) -> dict[str, Any]:
+    """What a job was given, files and all, for someone who has the right to them."""
+    # Files first: if the job is still there afterwards, then so were they.
+    files = await context.store.files(job_id) if _JOB_ID.fullmatch(job_id) else {}
+    record = await _find(job_id, context)
+    check_may_change(record, caller, token, context.settings)
+    submitted = record.job.submission
+    if submitted is None:
+        raise HTTPException(
+            409,
+            "`based_on`: that job was stored by an earlier release, which did not keep files and "
+            "options. Send them again, without `based_on`.",
+        )
+    return submitted.model_dump(exclude={"code"}, exclude_defaults=True) | {"files": files}
 
 
 async def _wait_for_end(job_id: str, wait_s: float, context: Context) -> Record:

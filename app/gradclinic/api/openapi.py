@@ -7,7 +7,6 @@ from pydantic.json_schema import models_json_schema
 from gradclinic.api.problems import MEDIA_TYPE, Problem
 from gradclinic.api.submissions import JobRequest
 from gradclinic_worker.jobs.model import Event
-from gradclinic_worker.submission import Options
 
 Json = dict[str, Any]
 
@@ -29,8 +28,8 @@ PROBLEMS: dict[int | str, Json] = {
 SUBMISSION: Json = {
     "parameters": [
         {"name": name, "in": "query", "required": False, "schema": schema}
-        for name, schema in Options.model_json_schema()["properties"].items()
-        if name != "files"
+        for name, schema in JobRequest.model_json_schema()["properties"].items()
+        if name not in ("files", "code", "code_base64")
     ],
     "requestBody": {
         "required": True,

@@ -1,6 +1,7 @@
 """Turns a request into a `Submission`, or into a 4xx that names the cause."""
 
 import base64
+from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 from fastapi import HTTPException, Request
@@ -26,6 +27,11 @@ class JobRequest(Options):
 
     code: str | None = Field(default=None, description="The text of the script.")
     code_base64: str | None = Field(default=None, description="A file's bytes, in any encoding.")
+    based_on: str | None = Field(
+        default=None,
+        description="A job whose files and options fill in what this request leaves out. "
+        "With it, null takes back an option or a file. Needs the right to delete that job.",
+    )
 
     @model_validator(mode="after")
     def _has_code(self) -> Self:
@@ -42,22 +48,38 @@ class JobRequest(Options):
             raise HTTPException(422, f"`code_base64` is not base64: {error}.") from error
 
 
-async def read_submission(request: Request, settings: Settings) -> Submission:
-    body = await read_body(request, advice="Send less data in `files`.")
+async def read_submission(
+    request: Request, settings: Settings, options_of: Callable[[str], Awaitable[dict[str, Any]]]
+) -> Submission:
+    """`options_of` is asked about the job in `based_on`."""
+    body = await read_body(
+        request, advice="Send less data in `files`, and a notebook without its outputs."
+    )
     query = {name: value for name, value in request.query_params.items() if name != "wait"}
     if "files" in query:
         raise HTTPException(422, "`files` cannot be given in the query. Send a JSON body.")
     document = _json_document(request, body)
+    fields = query | (document or {})
+    base = fields.get("based_on")
+    if isinstance(base, str):
+        del fields["based_on"]
+        fields = _filled_in(fields, await options_of(base))
     try:
         if document is None:
-            code, options = body, Options.model_validate(query)
+            code, options = body, Options.model_validate(fields)
         else:
-            given = JobRequest.model_validate(query | document)
+            given = JobRequest.model_validate(fields)
             chosen = given.model_fields_set & Options.model_fields.keys()
             code = given.code_bytes()
             options = Options.model_construct(**{name: getattr(given, name) for name in chosen})
     except ValidationError as error:
         raise invalid(error.errors(), list(Options.model_fields)) from error
+    if base and sum(len(file.content()) for file in options.files.values()) > MAX_BODY_BYTES:
+        raise HTTPException(
+            413,
+            f"With those of `based_on`, the files are larger than {MAX_BODY_BYTES // 2**20} MiB. "
+            "Give null for each file that is no longer needed.",
+        )
     code = without_results(code)
     if len(code) > MAX_CODE_BYTES:
         raise HTTPException(
@@ -88,6 +110,19 @@ async def read_body(request: Request, *, advice: str) -> bytes:
     if size > MAX_BODY_BYTES:
         raise too_large
     return b"".join(chunks)
+
+
+def _filled_in(fields: dict[str, Any], inherited: dict[str, Any]) -> dict[str, Any]:
+    """As in a JSON merge patch, null takes an option or a file away."""
+    merged = inherited | fields
+    if isinstance(fields.get("files"), dict):
+        files = inherited["files"] | fields["files"]
+        merged["files"] = {name: file for name, file in files.items() if file is not None}
+    return {
+        name: value
+        for name, value in merged.items()
+        if value is not None or name not in Options.model_fields
+    }
 
 
 def _json_document(request: Request, body: bytes) -> dict[str, Any] | None:
@@ -124,5 +159,6 @@ def _within_maxima(options: Options, settings: Settings) -> Options:
     for name, most in exceeded.items():
         if name in options.model_fields_set:
             raise HTTPException(422, f"`{name}`: this server allows at most {most:.10g}.")
-    # What remains are defaults that lie above the operator's maxima.
-    return options.model_copy(update=exceeded)
+    # What remains are defaults that lie above the operator's maxima. They were not given.
+    values: dict[str, Any] = dict(options) | exceeded
+    return Options.model_construct(options.model_fields_set, **values)

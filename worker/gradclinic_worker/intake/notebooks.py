@@ -19,6 +19,10 @@ class Notebook:
     errors: list[str]
     """Each as the last line of a traceback."""
 
+    @property
+    def text(self) -> str:
+        return "".join(f"{cell}\n" for cell in self.cells)
+
 
 def looks_like_notebook(text: str) -> bool:
     return text.lstrip().startswith("{") and ('"cell_type"' in text or '"nbformat"' in text)
@@ -65,7 +69,7 @@ def read_notebook(text: str) -> Notebook | None:
                 if "ename" in output
             ],
         )
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 
 

@@ -67,8 +67,7 @@ def prepare(text: str, files: list[str], scalars: list[str], in_full: bool) -> d
         return asdict(Prepared(text, [], refusal=refusal))
     post = read_cells(notebook.cells)
     post.errors += filter(None, (error_within(Line(0, each)) for each in notebook.errors))
-    source = "".join(f"{cell}\n" for cell in notebook.cells)
-    return asdict(_prepare(source, post, files, scalars, in_full))
+    return asdict(_prepare(notebook.text, post, files, scalars, in_full))
 
 
 def _prepare(

@@ -5,6 +5,8 @@
 --
 -- Keys, all below `gradclinic:`
 --   job:ID, events:ID   the record (a hash, see record.py) and its events (a list of JSON)
+--   files:NAME          the files of a job, shared by all its client's jobs that have the same
+--   users:NAME          those jobs, by the time at which they expire
 --   queue:DEVICE        waiting jobs by turn
 --   tickets:DEVICE      Celery's queue. A ticket says "run the next job" and names none, so a
 --                       spare one is harmless and the sweeper can replace a lost one.
@@ -29,7 +31,9 @@ local clock = call('TIME')
 local now_ms = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local function load(id)
-  local names = {'state', 'client', 'device', 'turn', 'attempts', 'created_ms', 'retention_ms'}
+  local names = {
+    'state', 'client', 'device', 'turn', 'attempts', 'created_ms', 'retention_ms', 'files'
+  }
   local values = call('HMGET', key('job', id), unpack(names))
   if not values[1] then return nil end
   local job = {id = id}
@@ -75,13 +79,33 @@ local function unlist(job)
   call('ZREM', key('client', job.client), job.id)
 end
 
+-- Lets a key live until `until_ms`, which is 'inf' for as long as a job has not ended.
+local function expire_at(name, until_ms)
+  if until_ms == 'inf' then call('PERSIST', name) else call('PEXPIREAT', name, until_ms) end
+end
+
+local function highest_score(name) return call('ZREVRANGE', name, 0, 0, 'WITHSCORES')[2] end
+
+-- Sets the time at which all of a job leaves the store. Files leave with their last job.
+local function keep(job, until_ms)
+  expire_at(key('job', job.id), until_ms)
+  expire_at(key('events', job.id), until_ms)
+  if job.files then
+    local users = key('users', job.files)
+    call('ZADD', users, until_ms, job.id)
+    call('ZREMRANGEBYSCORE', users, '-inf', now_ms)
+    local last_ms = highest_score(users) or 0
+    expire_at(key('files', job.files), last_ms)
+    expire_at(users, last_ms)
+  end
+end
+
 local function close(job, state, problem)
   unlist(job)
   call('HDEL', key('job', job.id), 'code', 'options')
   if problem then call('HSET', key('job', job.id), 'error', problem) end
   set_state(job.id, state, problem)
-  call('PEXPIRE', key('job', job.id), job.retention_ms)
-  call('PEXPIRE', key('events', job.id), job.retention_ms)
+  keep(job, now_ms + job.retention_ms)
   count('ended:' .. state)
 end
 
@@ -146,7 +170,7 @@ end
 local operations = {}
 
 -- Returns the verdict, the job's id, and the seconds after which a refused client may try again.
-function operations.create(id, terms_json, code, options)
+function operations.create(id, terms_json, code, options, submission, files)
   local terms = cjson.decode(terms_json)
   if load(id) then return {'created', id, 0} end -- The answer to an earlier call was lost.
 
@@ -175,10 +199,18 @@ function operations.create(id, terms_json, code, options)
   local turn = next_turn(terms.client, terms.device)
   call('HSET', key('job', id), 'format', terms.format, 'client', terms.client,
     'token', terms.token, 'device', terms.device, 'turn', turn, 'attempts', 0,
-    'created_ms', now_ms, 'retention_ms', terms.retention_ms, 'code', code, 'options', options)
+    'created_ms', now_ms, 'retention_ms', terms.retention_ms, 'code', code, 'options', options,
+    'submission', submission)
+  if terms.files then
+    call('HSET', key('job', id), 'files', terms.files)
+    if call('EXISTS', key('files', terms.files)) == 0 then
+      call('SET', key('files', terms.files), files)
+    end
+  end
   if terms.may_emulate then call('HSET', key('job', id), 'may_emulate', 1) end
   call('ZADD', own_jobs, turn, id)
   enqueue({id = id, device = terms.device, turn = turn})
+  keep(load(id), 'inf')
   count('accepted')
   if idempotency then
     call('HSET', key('job', id), 'fingerprint', terms.fingerprint)
@@ -186,6 +218,11 @@ function operations.create(id, terms_json, code, options)
   end
   if terms.max_rate and call('INCR', rate) == 1 then call('EXPIRE', rate, 60) end
   return {'created', id, 0}
+end
+
+function operations.files(id)
+  local job = load(id)
+  return job and job.files and call('GET', key('files', job.files))
 end
 
 function operations.claim(device, lease_ms)
@@ -252,7 +289,7 @@ function operations.delete(id)
   local job = load(id)
   if not job then return end
   unlist(job)
-  call('DEL', key('job', id), key('events', id))
+  keep(job, 0)
   announce(id, 'deleted')
 end
 

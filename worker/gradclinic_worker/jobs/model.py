@@ -13,11 +13,31 @@ Device = Literal["cpu", "cuda"]
 OPEN_STATES = ("queued", "running")
 
 
+class Submitted(Part):
+    """What a job was given. An option that the submitter left out is null."""
+
+    code: str | None = Field(
+        description="The text, decoded; of a notebook, its code cells. Null for binary data."
+    )
+    entry: str | None = None
+    args: list[str] = Field(default=[])
+    device: Literal["auto", "cpu", "cuda"] | None = None
+    timeout_s: float | None = None
+    memory_mb: int | None = None
+    gpu_memory_mb: int | None = None
+    fix: bool | None = None
+    seed: int | None = None
+    files: list[str] = Field(default=[], description="Their names. No route gives their content.")
+
+
 class Job(Part):
     id: str = Field(description="Cannot be guessed. Whoever knows it can read the job.")
     state: State = Field(description="A script that crashes is `done`; `failed` is the service.")
     error: str | None = Field(default=None, description="How the service failed.")
     attempts: int = Field(default=0, description="Above 1 if a worker was lost under the job.")
+    submission: Submitted | None = Field(
+        default=None, description="Null if the job was stored by a release that did not keep it."
+    )
     report: Report | None = Field(default=None, description="Present once the job is `done`.")
 
 

@@ -12,13 +12,15 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
+from gradclinic_worker.jobs.inputs import unpack_submitted
 from gradclinic_worker.jobs.model import OPEN_STATES, Job
 from gradclinic_worker.report import Report
 
 FORMAT = 1
 
-# All that a reader needs. The submission, which can take megabytes, is for the worker alone.
-FIELDS = ("format", "state", "error", "attempts", "client", "token", "report", "report_shape")
+# All that a reader needs. `code` and `options`, which can take megabytes, are for the worker alone.
+_TEXT_FIELDS = ("format", "state", "error", "attempts", "client", "token", "report_shape")
+FIELDS = (*_TEXT_FIELDS, "submission", "report")
 
 
 class NewerFormatError(Exception):
@@ -56,11 +58,10 @@ class Record:
     @classmethod
     def from_fields(cls, job_id: str, fields: Mapping[str, bytes]) -> Self:
         check_format(fields["format"])
-        text = {
-            name: fields[name].decode() for name in FIELDS if name in fields.keys() - {"report"}
-        }
+        text = {name: fields[name].decode() for name in _TEXT_FIELDS if name in fields}
+        submitted = unpack_submitted(fields["submission"]) if "submission" in fields else None
         return cls(
-            job=Job.model_validate({**text, "id": job_id}),
+            job=Job.model_validate({**text, "id": job_id, "submission": submitted}),
             client=text["client"],
             token=text["token"],
             packed_report=fields.get("report"),

@@ -1,5 +1,6 @@
 """The submitter's side of the store. Every method may raise `redis.RedisError`."""
 
+import asyncio
 import hashlib
 import json
 import secrets
@@ -10,6 +11,7 @@ from redis.asyncio import Redis
 
 from gradclinic_worker.cuda_use import seems_to_ask_for_cuda
 from gradclinic_worker.jobs.connection import SCRIPT, key
+from gradclinic_worker.jobs.inputs import Files, Inputs, unpack_files
 from gradclinic_worker.jobs.model import Device, Job, Node
 from gradclinic_worker.jobs.record import FIELDS, FORMAT, Record
 from gradclinic_worker.settings import Settings
@@ -54,15 +56,21 @@ class JobStore:
         options = submission.options.model_dump_json(exclude_defaults=True).encode()
         terms = {"format": FORMAT, "client": client, "token": token}
         terms |= _route(submission) | self._limits()
+        inputs = await asyncio.to_thread(Inputs.of, submission)
+        if inputs.packed_files:
+            terms["files"] = f"{client}:{_digest(inputs.packed_files)}"
         if idempotency_key is not None:
             terms["idempotency_key"] = f"{client}:{_digest(idempotency_key.encode())}"
             terms["fingerprint"] = _digest(options + submission.code)
 
+        contents = (submission.code, options, inputs.packed_submitted, inputs.packed_files)
         verdict, stored_id, retry_after_s = await self._run(
-            "create", job_id, json.dumps(terms), submission.code, options
+            "create", job_id, json.dumps(terms), *contents
         )
         if verdict == b"created":
-            return Record(Job(id=job_id, state="queued"), client, token)
+            return Record(
+                Job(id=job_id, state="queued", submission=inputs.submitted), client, token
+            )
         if verdict != b"repeated":
             raise RefusedError(verdict.decode(), retry_after_s)
         # If the earlier job has been deleted this instant, its key is free again.
@@ -74,6 +82,11 @@ class JobStore:
         values: Any = await self._redis.hmget(key("job", job_id), list(FIELDS))
         fields = {name: v for name, v in zip(FIELDS, values, strict=True) if v is not None}
         return Record.from_fields(job_id, fields) if fields else None
+
+    async def files(self, job_id: str) -> Files:
+        """Empty if the job had none, or is gone."""
+        packed = await self._run("files", job_id)
+        return await asyncio.to_thread(unpack_files, packed) if packed else {}
 
     async def events(self, job_id: str, start: int) -> tuple[str | None, list[bytes]]:
         """The job's state (None if it is gone) and its events from `start`, at one instant."""
