@@ -12,6 +12,7 @@ from gradclinic_worker.sandbox.inside.limits import (
     TMPFS_FILES,
 )
 from gradclinic_worker.sandbox.job import MAX_TRACE_BYTES, OUTPUT_HEAD_BYTES, OUTPUT_TAIL_BYTES
+from tests.load import crowded_core
 from tests.sandbox.helpers import MB, limits, said, snippet
 
 FIND_THE_TRACE = """
@@ -238,3 +239,15 @@ def test_a_segmentation_fault_is_a_result_with_its_output(run):
 def test_a_request_larger_than_a_pipe_arrives_whole(bare_sandbox):
     result = bare_sandbox.run(snippet("say(len(text))", text="x" * 2 * MB), limits())
     assert said(result) == 2 * MB
+
+
+def test_time_spent_waiting_for_a_core_is_not_the_scripts(bare_sandbox):
+    work = "while time.process_time() < 0.6: pass\nsay('done')"
+    with crowded_core():
+        result = bare_sandbox.run(snippet(work), limits(timeout_s=1))
+    assert (result.killed_for, said(result)) == (None, "done")
+
+
+def test_sleep_counts_as_the_scripts_time(run):
+    result = run("time.sleep(100)", timeout_s=0.3)
+    assert result.killed_for == "time" and not result.was_starved

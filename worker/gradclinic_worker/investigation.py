@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -32,6 +31,7 @@ Observers = Mapping[str, Mapping[str, object]]
 _FIRST_PASS: Observers = {
     name: {} for name in ("memory", "failure", "numerics", "training", "functions", "cycles")
 }
+MAX_REPLAYS = 30
 _MIN_REPLAY_S = 15.0
 _MAX_SHARED_S = 4.0
 # A lens keeps records and copies of its own.
@@ -75,12 +75,14 @@ class Investigation:
         self._on_progress = on_progress
         self._is_cancelled = is_cancelled
         self._replays: dict[str, Trace] = {}
+        self.spent_s = 0.0
+        """CPU time and sleep of its runs so far, replays included. Load does not change it."""
 
         on_progress(Progress(stage="running", message="Running the script"))
         self.result, self.trace = self._run(_FIRST_PASS, self.limits)
         if self.card.kind == "real":
             self._look_behind_failed_kernel()
-        self._replay_deadline = time.monotonic() + replay_budget_s(options)
+        self._replays_end_s = self.spent_s + replay_budget_s(options)
         self.failure = self.trace.facts("failure", FailureFacts) or FailureFacts()
         self.numerics = self.trace.facts("numerics", NumericsFacts) or NumericsFacts()
         self.memory_facts = self.trace.facts("memory", MemoryFacts) or MemoryFacts()
@@ -142,7 +144,7 @@ class Investigation:
         gets none, as it might use up the time for replays and leave every lens without an answer.
         """
         wanted = {n: each for n, each in lenses.items() if _key({n: each}) not in self._replays}
-        if len(wanted) < 2 or self.outcome != "ok" or self.result.duration_s > _MAX_SHARED_S:
+        if len(wanted) < 2 or self.outcome != "ok" or self.result.spent_s > _MAX_SHARED_S:
             return
         trace = self._replay(purpose, wanted, math.inf, awaited=list(wanted))
         errors = trace.errors
@@ -173,8 +175,8 @@ class Investigation:
         awaited: Sequence[str] = (),
     ) -> Trace:
         # The probe's own time can be as long again as the limit.
-        timeout_s = min(patience_s, (self._replay_deadline - time.monotonic()) / 2)
-        if timeout_s <= 0.5:
+        timeout_s = min(patience_s, (self._replays_end_s - self.spent_s) / 2)
+        if timeout_s <= 0.5 or len(self._replays) >= MAX_REPLAYS:
             return Trace()
         self.announce(f"Replaying {purpose}")
         limits = Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
@@ -247,6 +249,7 @@ class Investigation:
             "awaited": awaited,
         }
         result = without_probe_noise(self._sandbox.run(request, limits, self._is_cancelled))
+        self.spent_s += result.spent_s
         trace = read_trace(result.trace)
         trace.ran_out_of_time = result.killed_for == "time"
         if trace.faults:

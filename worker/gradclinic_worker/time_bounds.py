@@ -2,7 +2,8 @@
 
 from gradclinic_worker import confined
 from gradclinic_worker.fixes.search import search_budget_s
-from gradclinic_worker.investigation import limits_of, replay_budget_s
+from gradclinic_worker.investigation import MAX_REPLAYS, limits_of, replay_budget_s
+from gradclinic_worker.sandbox.inside.limits import MAX_SLOWDOWN
 from gradclinic_worker.submission import Options
 
 # For the grace of the last replay, and for building the report.
@@ -19,10 +20,12 @@ def longest_job_s(options: Options, run_start_s: float) -> float:
 
     `run_start_s` is the longest that the sandbox takes to start one run, which no limit counts.
     """
-    full_run_s = run_start_s + limits_of(options).longest_run_s
+    full_run_s = run_start_s + MAX_SLOWDOWN * limits_of(options).longest_run_s
     # The last replay may start just as the time for replays runs out, and so may the last fix.
-    investigation_s = _MAX_FULL_RUNS * full_run_s + replay_budget_s(options) + run_start_s
-    call_s = run_start_s + confined.LIMITS.timeout_s
-    fixing_s = search_budget_s(options) + max(investigation_s, call_s) if options.fix else 0
+    replays_s = MAX_REPLAYS * run_start_s + MAX_SLOWDOWN * replay_budget_s(options)
+    investigation_s = _MAX_FULL_RUNS * full_run_s + replays_s
+    call_s = run_start_s + MAX_SLOWDOWN * confined.LIMITS.timeout_s
+    search_s = MAX_SLOWDOWN * search_budget_s(options)
+    fixing_s = search_s + max(investigation_s, call_s) if options.fix else 0
     reading_s = _MAX_CONFINED_CALLS * call_s
     return _MAX_INVESTIGATIONS * investigation_s + reading_s + fixing_s + _SLACK_S

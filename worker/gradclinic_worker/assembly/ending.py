@@ -65,6 +65,11 @@ def describe_ending(
 ) -> tuple[Outcome, str]:
     spot = error.spot if error else result.last_position[0]
     where = f" on {program.line_name(spot)}" if program.place(spot)["line"] else ""
+    if result.killed_for == "time" and result.was_starved:
+        return "timeout", (
+            f"The script was stopped{where} after {result.duration_s:.0f} s, in which this machine "
+            "was too busy to give it its time."
+        )
     if result.killed_for == "time":
         return "timeout", f"The script was stopped{where} at its limit of {limits.timeout_s:g} s."
     if card.is_filled_by(error):

@@ -113,7 +113,7 @@ class Session:
         tracer = self.lines.suspend()
         with self._lock:
             was_busy, was_collecting = self.is_busy, gc.isenabled()
-            started = time.perf_counter()
+            started = time.thread_time()
             self.is_busy, self._busy_thread = True, threading.get_ident()
             gc.disable()
             most_frames = getrecursionlimit()
@@ -128,7 +128,7 @@ class Session:
                 if was_collecting:
                     gc.enable()
             if not was_busy:
-                self._busy_s += time.perf_counter() - started
+                self._busy_s += time.thread_time() - started
                 self.beacon.claim_time(self.probe_time_s)
         if was_busy:
             return result

@@ -219,7 +219,7 @@ class Case:
 
     @property
     def _affordable_share(self) -> float:
-        return min(1.0, _AUDITED_S / max(self.run.result.duration_s, 0.001))
+        return min(1.0, _AUDITED_S / max(self.run.result.spent_s, 0.001))
 
     def _census_hits(self, climb: Climb) -> list[int]:
         share = self._affordable_share if self.run.outcome == "timeout" else 1.0

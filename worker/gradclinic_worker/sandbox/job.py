@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gradclinic_worker.errors import JobCancelledError, SandboxLostError
-from gradclinic_worker.sandbox.inside.limits import MESSAGE_BYTES, Limits
+from gradclinic_worker.sandbox.inside.limits import MAX_SLOWDOWN, MESSAGE_BYTES, Limits
 
 OUTPUT_HEAD_BYTES = 96 * 1024
 OUTPUT_TAIL_BYTES = 32 * 1024
@@ -31,6 +31,10 @@ class RunResult:
     signal: int | None
     killed_for: Literal["time", "memory"] | None
     duration_s: float
+    spent_s: float
+    """CPU time and sleep. Unlike `duration_s`, it is the same on a busy machine."""
+    was_starved: bool
+    """The machine was so busy that `spent_s` had to follow the wall clock."""
     last_position: tuple[int, int]
     """The spot that was running at the end, and how many times it had been entered."""
     stdout: str
@@ -111,6 +115,8 @@ class Job:
             signal=ending["signal"],
             killed_for=ending["killed_for"],
             duration_s=ending["duration_s"],
+            spent_s=ending["spent_s"],
+            was_starved=ending["was_starved"],
             last_position=tuple(ending["last_position"]),
             stdout=stdout.text(),
             stderr=stderr.text(),
@@ -134,7 +140,7 @@ class Job:
         """Send the request and collect the output. Returns the warden's verdict, if it gave one."""
         unsent = memoryview(payload)
         verdict = b""
-        deadline = time.monotonic() + limits.longest_run_s + _WARDEN_PATIENCE_S
+        deadline = time.monotonic() + limits.longest_run_s * MAX_SLOWDOWN + _WARDEN_PATIENCE_S
         next_poll = time.monotonic()
         os.set_blocking(self._request.fileno(), False)
         with selectors.DefaultSelector() as selector:

@@ -25,7 +25,7 @@ def add_walkthrough(report: Report, run: Investigation) -> None:
     if finding.basis == "reading" or finding.severity == "note":
         return
     fails_in_backward = run.error is not None and run.failure.origin is not None
-    if fails_in_backward and run.result.duration_s > _PATIENCE_S:
+    if fails_in_backward and run.result.spent_s > _PATIENCE_S:
         return
     cause = _spot_of(finding, run)
     marked = [cause, *(_spot_of(each, run) for each in finding.related)]

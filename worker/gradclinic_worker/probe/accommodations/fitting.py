@@ -100,7 +100,7 @@ class Attempt:
         if frame.f_code.co_filename != _FILENAME:
             return None
         self.lines.add(frame.f_lineno)
-        if self.output_shape is not None and time.monotonic() > self._deadline:
+        if self.output_shape is not None and time.process_time() > self._deadline:
             raise _FarEnough
         return self._trace
 
@@ -132,7 +132,7 @@ def try_shapes(
     sys.argv = sys.argv[:1]
     for pattern, replacement in _ON_THE_CPU:
         template = re.sub(pattern, replacement, template)
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.process_time() + _PATIENCE_S
     classifies = bool(_CLASSIFIES.search(template))
     target = Sample((), is_integer=classifies)
     scout = Attempt(Sample((1,)), target, deadline).run(template)
@@ -148,10 +148,10 @@ def try_shapes(
         first = Attempt(sample, target, deadline).run(template)
         attempts.append(first)
         for other in _targets_for(first, classifies):
-            if attempts[-1].is_through or time.monotonic() > deadline:
+            if attempts[-1].is_through or time.process_time() > deadline:
                 break
             attempts.append(Attempt(sample, other, deadline).run(template))
-        if (attempts[-1].is_through and not tries_all) or time.monotonic() > deadline:
+        if (attempts[-1].is_through and not tries_all) or time.process_time() > deadline:
             break
     return [attempt.describe(scout.data_layer) for attempt in attempts]
 

@@ -92,7 +92,7 @@ class _Trial:
         signed = [each * self._noise(each).sub(0.5).sign() for each in self._incoming]
         claimed_signed = self._claimed(index, signed)
         positions = torch.randperm(tensor.numel(), generator=self._random)[:_SAMPLES_PER_INPUT]
-        deadline = time.monotonic() + _SECONDS_PER_INPUT
+        deadline = time.process_time() + _SECONDS_PER_INPUT
         samples = []
         for position in positions.tolist():
             value = float(tensor.flatten()[position])
@@ -102,7 +102,7 @@ class _Trial:
             # The two differ at a kink or a jump, and where rounding swamps the step.
             if abs(slope - wider) <= 0.005 * abs(slope) and abs(own) < float("inf"):
                 samples.append([value, slope / _INCOMING_SCALE, own / _INCOMING_SCALE])
-            if time.monotonic() > deadline:
+            if time.process_time() > deadline:
                 break
         return {
             "index": index,

@@ -21,6 +21,8 @@ PROBE_MEMORY_BYTES = 96 * 2**20
 CUDA_MEMORY_BYTES = 2048 * 2**20
 # After the deadline, the probe has this long to write out what it knows.
 GRACE_S = 2.0
+# Times are the job's own (see `clock`). A busy machine may stretch them by this much, and no more.
+MAX_SLOWDOWN = 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Limits:
 
     @property
     def longest_run_s(self) -> float:
+        """In the job's own time."""
         return self.timeout_s + self.max_credit_s + GRACE_S
 
     def to_json(self) -> bytes:

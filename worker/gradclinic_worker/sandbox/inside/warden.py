@@ -6,10 +6,11 @@ import os
 import select
 import signal
 import socket
-import time
+from collections.abc import Sequence
 
 from gradclinic_worker.probe.beacon import STOP_SIGNAL, Beacon
 from gradclinic_worker.sandbox.inside import linux, memory_use
+from gradclinic_worker.sandbox.inside.clock import JobClock
 from gradclinic_worker.sandbox.inside.enclosure import Enclosure
 from gradclinic_worker.sandbox.inside.limits import (
     GRACE_S,
@@ -40,11 +41,11 @@ class Warden:
             message = self._supervisor.recv(MESSAGE_BYTES)
             if not message:
                 return
-            started = time.monotonic()
+            clock = JobClock([self._script_pid])
             self._enclosure.set_up()
             with contextlib.suppress(BrokenPipeError):
                 os.write(start_fd, message)
-            if not self._watch(Limits.from_json(message), started):
+            if not self._watch(Limits.from_json(message), clock):
                 return
         finally:
             status = self._end_every_process()
@@ -53,12 +54,14 @@ class Warden:
             "exit_code": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
             "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
             "killed_for": self._killed_for,
-            "duration_s": time.monotonic() - started,
+            "duration_s": clock.wall_s,
+            "spent_s": clock.spent_s,
+            "was_starved": clock.is_starved,
             "last_position": self._beacon.position,
         }
         self._supervisor.send(json.dumps(verdict).encode())
 
-    def _watch(self, limits: Limits, started: float) -> bool:
+    def _watch(self, limits: Limits, clock: JobClock) -> bool:
         """True once the script is over; False if nobody is left to tell."""
         script = linux.pidfd_open(self._script_pid)
         inherited_bytes = memory_use.own_bytes(b"RssAnon", b"VmSwap", b"VmPTE")
@@ -66,23 +69,23 @@ class Warden:
         kill_at = float("inf")
         while True:
             ready, _, _ = select.select([script, self._supervisor.fileno()], [], [], _POLL_S)
+            pids = self._enclosure.processes(self._script_pid)
+            clock.read(pids)
             if ready:
                 return ready == [script]
             self._reap_orphans()
-            if self._holds_more_than(allowed_bytes):
+            if self._holds_more_than(allowed_bytes, pids):
                 self._killed_for = self._killed_for or "memory"
                 return True
-            now = time.monotonic()
             credit_s = min(max(self._beacon.probe_time_s, 0), limits.max_credit_s)
-            if now >= kill_at:
+            if clock.spent_s >= kill_at:
                 return True
-            if self._killed_for is None and now - started > limits.timeout_s + credit_s:
+            if self._killed_for is None and clock.spent_s > limits.timeout_s + credit_s:
                 self._killed_for = "time"
-                kill_at = now + GRACE_S
+                kill_at = clock.spent_s + GRACE_S
                 os.kill(self._script_pid, STOP_SIGNAL)
 
-    def _holds_more_than(self, allowed_bytes: int) -> bool:
-        pids = self._enclosure.processes(self._script_pid)
+    def _holds_more_than(self, allowed_bytes: int, pids: Sequence[int]) -> bool:
         if len(pids) > _CROWD:
             with contextlib.suppress(ProcessLookupError):
                 os.setpriority(os.PRIO_PGRP, self._script_pid, _LOWEST_PRIORITY)
