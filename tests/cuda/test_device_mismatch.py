@@ -107,3 +107,35 @@ def test_the_stray_is_traced_to_its_line(diagnose, words):
     assert finding.code == "device-mismatch"
     assert code.splitlines()[finding.line - 1].endswith("# cause")
     assert words in finding.title
+
+
+ON_ANY = '"cuda" if torch.cuda.is_available() else "cpu"'
+NET = """
+class Net(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + torch.ones(2)
+"""
+MOVES = {
+    ".to(DEVICE)": f"DEVICE = torch.device({ON_ANY})\n{NET}"
+    "Net(3, 2).to(DEVICE)(torch.rand(3).to(DEVICE))",
+    ".to(x.device)": f"{NET}def main():\n    device = {ON_ANY}\n"
+    "    Net(3, 2).to(device)(torch.rand(3).to(device))\nmain()",
+    ".to(args.device)": f"import argparse\nargs = argparse.Namespace(device={ON_ANY})\n"
+    "net = nn.Linear(3, 2)\nnet(torch.rand(3, device=args.device))",
+    ".to(self.target)": "class Trainer:\n    def __init__(self):\n"
+    "        self.target = torch.device('cuda')\n        self.net = nn.Linear(3, 2)\n"
+    "    def run(self):\n        self.net(torch.rand(3).to(self.target))\nTrainer().run()",
+    ".to(where)": "cpu, where = 'cpu', 'cuda'\ndef run(where):\n    shift = torch.ones(2)\n"
+    "    return torch.rand(2, device=where) + shift\nrun(where)",
+    f".to({ON_ANY})": "net = nn.Linear(3, 2)\nx = torch.rand(3)\n"
+    "if torch.cuda.is_available():\n    x = x.cuda()\nnet(x)",
+    ".cuda()": "net = nn.Linear(3, 2)\nnet(torch.rand(3, device='cuda'))",
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_a_fix_names_the_device_as_the_script_does(diagnose, move):
+    code = f"import torch\nfrom torch import nn\n{MOVES[move]}\n"
+    fix = diagnose(code, fix=True).findings[0].fix
+    (changed,) = set(fix.code.splitlines()) - set(code.splitlines())
+    assert fix.verified and changed.endswith(move)

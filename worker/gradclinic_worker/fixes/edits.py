@@ -87,6 +87,11 @@ def wrap_attribute_value(name: str, template: str) -> Edit:
     return {"action": "wrap_attribute_value", "line": 1, "name": name, "template": template}
 
 
+def to_gpu(edit: Edit, gpu_tensors: list[str]) -> Edit:
+    """Its template becomes a move: to the script's own device, or else to one of these tensors'."""
+    return {**edit, "gpu_tensors": gpu_tensors}
+
+
 def substitute(spot: int, old: str, new: str) -> Edit:
     """Text within one line."""
     return {"action": "substitute", "line": spot, "old": old, "new": new}

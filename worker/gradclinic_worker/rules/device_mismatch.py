@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
@@ -24,6 +25,8 @@ _MIXED = (
     r"|Input type \(torch\.\w+\) and weight type \(torch\.cuda\."
 )
 _NEEDS_HOST = r"can't convert cuda\S* device type tensor to numpy|should be a 1D CPU int64 tensor"
+_MOVED = "{}.cuda()"
+_MAX_NAMES = 40
 _MOVE = r"\.(cuda\(|to\()"
 _BARE_MOVE = re.compile(rf"\s*([\w.\[\]'\"]+?)(\.\w+\(\))*{_MOVE}[^()]*\)\s*(#.*)?$")
 _ATTRIBUTE = re.compile(r"\s*(self\.(\w+) = ([^#]*[^#\s]))")
@@ -65,11 +68,13 @@ def check(case: Case) -> Iterator[Diagnosis]:
         advice = "Print each one's `.device`, and make the stray one on the other's device."
         yield Diagnosis("error", case.error_spot, "mixes two devices", title, advice)
         return
-    diagnosis = _explain(case, strays, [each for each in operands if each.device == "cuda"])
+    on_gpu = [each for each in operands if each.device == "cuda"]
+    diagnosis = _explain(case, strays, on_gpu)
     if diagnosis.spot != case.error_spot:
         diagnosis.related.append((case.error_spot, "meets a tensor on the GPU here"))
     lineage = case.failure_lineage
-    diagnosis.proposals += fittings.converted_where_used(lineage, strays[0], _moved(case))
+    diagnosis.proposals += fittings.converted_where_used(lineage, strays[0], _MOVED)
+    diagnosis.proposals = [_to_own_device(each, on_gpu) for each in diagnosis.proposals]
     diagnosis.evidence = {"tensors_on_cpu": len(strays)}
     yield diagnosis
 
@@ -104,7 +109,7 @@ def _discarded_move(spot: int, name: str) -> Diagnosis:
 
 def _moved_back(case: Case, step: Step) -> Diagnosis:
     advice = "Keep it on the GPU, or move it back before it meets the others."
-    proposals = [Proposal("Move it back to the GPU", [edits.wrap(step.stack, _moved(case))])]
+    proposals = [Proposal("Move it back to the GPU", [edits.wrap(step.stack, _MOVED)])]
     if step.verb == "type":
         advice = (
             "A type such as `torch.FloatTensor` names the CPU as well as a dtype. "
@@ -140,7 +145,7 @@ def _stray_layer(case: Case, weight: Step, on_gpu: list[Step]) -> Diagnosis:
         "made on the CPU, and not moved",
         f"{f'`{name}`' if name else what} is on the CPU, and its input is on the GPU.",
         "Move it to the GPU once it is built, before its optimizer is made.",
-        proposals=[Proposal("Move it to the GPU", [edits.wrap_stored(built_at, _moved(case))])],
+        proposals=[Proposal("Move it to the GPU", [edits.wrap_stored(built_at, _MOVED)])],
     )
 
 
@@ -173,7 +178,7 @@ def _stray_tensor(case: Case, strays: list[Step]) -> Diagnosis:
     spot = _statement_start(case, made.spot) if made.spot else case.error_spot
     stacks = (_making_of(case, each).stack for each in strays)
     makings = {tuple(stack.spans): stack for stack in stacks}
-    moves = [edits.wrap(stack, _moved(case)) for stack in makings.values()]
+    moves = [edits.wrap(stack, _MOVED) for stack in makings.values()]
     proposals = [Proposal("Put it on the GPU", moves)]
     if case.text(spot).lstrip().startswith("for ") and case.error:
         return _stray_batch(case, made, case.error.spots)
@@ -227,7 +232,7 @@ def _stray_batch(case: Case, made: Step, failed_at: list[int]) -> Diagnosis:
         "A loader gives its batches on the CPU. Move each one before it is used.",
         [(made.spot, "the batch comes from here")],
         proposals=[
-            Proposal("Move the batch to the GPU", [edits.wrap_name(used_at, name, _moved(case))])
+            Proposal("Move the batch to the GPU", [edits.wrap_name(used_at, name, _MOVED)])
             for name in names
         ],
     )
@@ -294,6 +299,12 @@ def _statement_start(case: Case, spot: int) -> int:
     return spot
 
 
-def _moved(case: Case) -> str:
-    """A template for an edit, in the script's own manner."""
-    return "{}.to(device)" if case.mentions("\ndevice = ") else "{}.cuda()"
+def _to_own_device(proposal: Proposal, on_gpu: list[Step]) -> Proposal:
+    """Only the parsed script can tell which name for the device is in scope."""
+    steps = (step for each in on_gpu for step in each.ancestors() if step.device == "cuda")
+    names = list(dict.fromkeys(s.name for s in steps if s.name and s.name.isidentifier()))
+    changes = [
+        edits.to_gpu(edit, names[:_MAX_NAMES]) if edit.get("template") == _MOVED else edit
+        for edit in proposal.edits
+    ]
+    return replace(proposal, edits=changes)

@@ -9,6 +9,7 @@ import libcst as cst
 from gradclinic_worker.fixes.rewriting import (
     checkpointing,
     derivatives,
+    devices,
     expressions,
     idioms,
     modules,
@@ -77,7 +78,8 @@ def _rewritten(text: str, edits: list[dict[str, Any]]) -> str | None:
             if edit not in substitutions:
                 action = _ACTIONS[edit["action"]]
                 names = list(inspect.signature(action).parameters)[1:]
-                action(script, *(edit[name] for name in names))
+                given = devices.with_template(script, edit) if "gpu_tensors" in edit else edit
+                action(script, *(given[name] for name in names))
         changed = add_imports(original, script.changed_text())
         compile(changed, "script.py", "exec", dont_inherit=True)
     except (NotApplicableError, cst.ParserSyntaxError, cst.CSTValidationError, SyntaxError):
