@@ -91,22 +91,36 @@ def test_a_function_that_names_the_card_has_its_gradient_checked(diagnose):
     assert [each.code for each in report.findings] == ["custom-function-gradient"]
 
 
-def test_the_scalers_own_overflows_are_no_fault(diagnose):
-    report = diagnose("""
-        import torch
-        net = torch.nn.Linear(4, 1).cuda()
-        optimizer, scaler = torch.optim.SGD(net.parameters(), 0.001), torch.amp.GradScaler()
-        for step in range(16):
-            optimizer.zero_grad()
-            with torch.autocast("cuda"):
-                loss = (net(torch.ones(2, 4).cuda()) - 5).pow(2).mean()
-            scaler.scale(loss).backward()
-            scaler.step(optimizer)
-            scaler.update()
-        print(scaler.get_scale() < 65536)
-    """)
+SCALED = """
+    import torch
+    net = torch.nn.Linear(4, 1).cuda()
+    optimizer = torch.optim.SGD(net.parameters(), 0.001)
+    scaler = torch.amp.GradScaler(growth_interval={growth})
+    for step in range({steps}):
+        optimizer.zero_grad()
+        with torch.autocast("cuda"):
+            error = net(torch.ones(2, 4).cuda()) - 5
+            loss = error.pow(2).mean(){term}
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    print(scaler.get_scale() < 65536)
+"""
+
+
+@pytest.mark.parametrize(("steps", "growth"), [(16, 2000), (3, 2000), (16, 2)])
+def test_the_scalers_own_overflows_are_no_fault(diagnose, steps, growth):
+    report = diagnose(SCALED.format(steps=steps, growth=growth, term=""))
     assert report.stdout == "True\n"
-    assert [each.code for each in report.findings if each.severity != "note"] == []
+    assert report.findings == [] and report.forward_origin is None
+
+
+@pytest.mark.parametrize(("steps", "first_bad"), [(8, 0), (40, 10)])
+def test_a_nan_that_no_scale_cures_is_a_fault(diagnose, steps, first_bad):
+    term = f" + (error.float().abs() * (step < {first_bad})).sqrt().mean()"
+    (finding,) = diagnose(SCALED.format(steps=steps, growth=2000, term=term)).findings
+    assert (finding.code, finding.severity, finding.line) == ("nan-backward", "warning", 9)
+    assert "stopped learning" in finding.explanation
 
 
 @pytest.mark.parametrize(

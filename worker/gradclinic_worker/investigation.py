@@ -163,7 +163,10 @@ class Investigation:
 
     def gradient_source(self, backward: int) -> GradientSource | None:
         """The node that made a non-finite gradient in the given backward call."""
-        replay = self.replay("to follow the gradient that is not finite", gradient_lens(backward))
+        lens, first = gradient_lens(backward), self.numerics.first_gradient
+        if first and first.loss_scale > 1 and not self.numerics.harmful_gradient:
+            lens = {"gradients": {"backward": backward, "unscales": True}}
+        replay = self.replay("to follow the gradient that is not finite", lens)
         return replay.facts("gradients", GradientSource)
 
     def _replay(

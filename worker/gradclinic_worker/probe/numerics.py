@@ -5,6 +5,7 @@ import weakref
 
 from torch import Tensor
 
+from gradclinic_worker.probe import loss_scale
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.session import Session
 from gradclinic_worker.probe.spots import Json
@@ -22,9 +23,17 @@ class NumericsRecorder(Observer):
         self._first_gradient: Json | None = None
         self._harmful_gradient: Json | None = None
         self._latest_gradient: Json | None = None
+        self._overflow: Json | None = None
+        """The latest under a `GradScaler`, which is the one at the lowest scale."""
+        self._bad_in_a_row = 0
+        self._highest_scale = 1.0
+        self._has_scale_settled = False
         self._exposed: list[weakref.ref[Tensor]] = []
         self._parameters: dict[int, weakref.ref[Tensor]] = {}
         self._losses: dict[int, list[float]] = {}
+
+    def start(self) -> None:
+        loss_scale.watch(self.session)
 
     def parameter_made(self, parameter: Tensor) -> None:
         self._parameters[id(parameter)] = weakref.ref(parameter)
@@ -38,7 +47,7 @@ class NumericsRecorder(Observer):
         if not (math.isfinite(first) and all(map(is_finite, call.outputs[1:]))):
             self._first_loss = {**self._moment(call), "earlier_losses": losses}
         elif call.outputs:
-            losses.append(first)
+            losses.append(first / (loss_scale.of(call) or 1.0))
             del losses[1 : -_KEPT_LOSSES + 1]  # the first, and the latest few
 
     def after_backward(self, call: BackwardCall) -> None:
@@ -59,14 +68,29 @@ class NumericsRecorder(Observer):
             while outermost.outer is not None:
                 outermost = outermost.outer
             self._latest_gradient = self._moment(outermost)
-            self._first_gradient = self._first_gradient or self._latest_gradient
             self._exposed = [weakref.ref(leaf) for leaf in exposed if is_finite(leaf)]
+            self._bad_in_a_row += call.outer is None
+            if (scale := loss_scale.of(call)) > 1:
+                self._highest_scale = max(self._highest_scale, scale)
+                self._overflow = {**self._latest_gradient, "loss_scale": scale}
+            else:
+                self._first_gradient = self._first_gradient or self._latest_gradient
+        elif call.outer is None:
+            self._bad_in_a_row = 0
+            if not self._has_scale_settled and loss_scale.of(call) > 1:
+                # A scaler starts too high on purpose, and skips steps until it has come down.
+                self._overflow, self._has_scale_settled = None, True
 
     def facts(self, error: BaseException | None) -> Json:
         self._check_exposed_leaves()
         return {
             "first_loss": self._first_loss,
-            "first_gradient": self._first_gradient,
+            "first_gradient": self._first_gradient or self._overflow,
+            "is_scaled": self._has_scale_settled or self._overflow is not None,
+            "is_scale_settling": self._overflow is not None
+            and not (self._has_scale_settled or self._first_gradient)
+            and self._overflow["loss_scale"] < self._highest_scale,
+            "bad_backwards_at_end": self._bad_in_a_row,
             "harmful_gradient": self._harmful_gradient,
             "steps": self.session.engine.steps,
         }

@@ -16,6 +16,7 @@ _BROKEN = """
 """
 _MENDED = _BROKEN.replace(".sqrt()", ".add(1e-12).sqrt()")
 _OPERAND_NAMES = {"self": "input_at_bad_element", "gradient": "incoming_gradient_at_bad_element"}
+_MIN_SKIPS = 5
 _POSITIONS = {"self": 0, "other": 1, "target": 1}
 _INSIDE_DOMAIN = {
     "Sqrt": ("at 0", "{} + 1e-12"),
@@ -60,12 +61,21 @@ def check(case: Case) -> Iterator[Diagnosis]:
     ]
     if case.error is not None and (is_raised or numerics.harmful_gradient):
         diagnosis.severity = "error"
+    elif numerics.harmful_gradient is None and _skips_for_good(case):
+        diagnosis.explanation += (
+            f" The last {numerics.bad_backwards_at_end} backward calls all ended so. `GradScaler` "
+            "skips such steps, so the model has stopped learning."
+        )
     elif numerics.harmful_gradient is None and (
         numerics.steps or any(leaf.moves for leaf in case.run.training.leaves)
     ):
         diagnosis.severity = "note"
         diagnosis.explanation += " In this run it did not reach the weights."
     yield diagnosis
+
+
+def _skips_for_good(case: Case) -> bool:
+    return case.run.numerics.is_scaled and case.run.numerics.bad_backwards_at_end >= _MIN_SKIPS
 
 
 def _explain(source: GradientSource) -> Diagnosis:

@@ -65,6 +65,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
         yield layers.none_registered(case)
     if not case.ran_through or case.codes_found & _EXPLAINED_BY:
         return
+    if case.run.numerics.is_scale_settling:
+        return
     idle = [leaf for leaf in training.leaves if _is_idle(case, leaf)]
     yield from updates.without_effect(case)
     if not idle:

@@ -126,11 +126,19 @@ class BackwardMoment(Fact):
     spot: Spot
     step: Count
     earlier_losses: list[float] = Field(default=[], max_length=10)
+    loss_scale: float = 1.0
+    """Above 1, a `GradScaler`'s factor may be all that made the gradient overflow."""
 
 
 class NumericsFacts(Fact):
     first_loss: BackwardMoment | None = None
     first_gradient: BackwardMoment | None = None
+    is_scaled: bool = False
+    """A `GradScaler` is in use."""
+    is_scale_settling: bool = False
+    """The run ended within the scaler's first skipped steps."""
+    bad_backwards_at_end: Count = 0
+    """How many of the last backward calls in a row made a gradient that is not finite."""
     harmful_gradient: BackwardMoment | None = None
     """The non-finite gradient after which the weights were not finite either."""
     steps: Count = 0

@@ -97,32 +97,36 @@ def gradients(before: Trial, after: Trial, must_reach_all: bool) -> Iterator[Che
     old, new = _should_train(before), _should_train(after)
     if not (new or before.effects.backwards or after.effects.backwards):
         return
-    old_fed, new_fed = (sum(leaf.gradients > 0 for leaf in each) for each in (old, new))
+    old_fed, new_fed = (sum(map(_gets_gradient, each)) for each in (old, new))
     is_known = before.run.outcome in ("ok", "timeout") and not must_reach_all
     starved = len(new) - new_fed - (len(old) - old_fed if is_known else 0)
     numerics = after.run.numerics
     # A gradient scaler overflows on purpose, and then skips the step.
-    is_scaled = "GradScaler" in after.run.program.text and not numerics.harmful_gradient
+    first = numerics.first_gradient
+    is_finite = not (numerics.first_loss or numerics.harmful_gradient) and (
+        first is None or first.loss_scale > 1
+    )
     if after.effects.bare_losses:
         detail = "the loss has no history, so no weight gets a gradient"
     elif before.effects.backwards and not after.effects.backwards:
         detail = "it no longer goes backward"
     elif starved > 0 and after.effects.backwards:
         detail = f"{starved} of the {counted(len(new), 'parameter')} get no gradient"
-    elif numerics.first_loss or (numerics.first_gradient and not is_scaled):
+    elif not is_finite:
         detail = "a loss or a gradient is not finite"
-    elif new_fed and not any(leaf.nonzero_gradients for leaf in new):
+    elif any(leaf.gradients for leaf in new) and not any(leaf.nonzero_gradients for leaf in new):
         detail = "every gradient is zero"
-    elif _has_lost_every_parameter(after):
+    elif _has_lost_every_parameter(after) or (old_fed and not new_fed):
         detail = "no weight gets a gradient"
     else:
         detail = ""
+    fewer = "it trains fewer tensors now, and each gets one" if new_fed < old_fed else ""
     yield Check(
         name="parameters with finite gradients",
         passed=not detail,
         before=0 if before.run.numerics.harmful_gradient else old_fed,
-        after=new_fed,
-        detail=detail,
+        after=new_fed if is_finite else 0,
+        detail=detail or fewer,
     )
 
 
@@ -142,8 +146,13 @@ def _trained_leaves(effects: Effects) -> set[str]:
 def _should_train(trial: Trial) -> list[LeafFact]:
     leaves = [leaf for leaf in trial.run.training.leaves if not leaf.is_frozen]
     optimized = [leaf for leaf in leaves if leaf.optimizers]
-    fed = [leaf for leaf in leaves if leaf.gradients]
+    fed = [leaf for leaf in leaves if _gets_gradient(leaf)]
     return optimized or [leaf for leaf in fed if leaf.is_parameter] or fed
+
+
+def _gets_gradient(leaf: LeafFact) -> bool:
+    """`autograd.grad` returns it, and sets no `.grad`. An optimizer needs a `.grad`."""
+    return leaf.gradients > 0 or (leaf.is_differentiated_by and not leaf.optimizers)
 
 
 def _has_lost_every_parameter(trial: Trial) -> bool:

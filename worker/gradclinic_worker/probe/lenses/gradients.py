@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from gradclinic_worker.probe import graph, private, values
+from gradclinic_worker.probe import graph, loss_scale, private, values
 from gradclinic_worker.probe.failure import describe_origin
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.origins import origin_of
@@ -25,9 +25,11 @@ Gradients = Sequence[Tensor | None]
 class GradientLens(Observer):
     name = "gradients"
 
-    def __init__(self, session: Session, backward: int) -> None:
+    def __init__(self, session: Session, backward: int, unscales: bool = False) -> None:
         super().__init__(session)
         self._backward = backward
+        self._unscales = unscales
+        """Takes a `GradScaler`'s factor out, so that an overflow which it caused does not show."""
         self._blame: dict[Node, Json] = {}
         """For each node that was handed a bad gradient: the node that first made it."""
         self._saved: dict[Node, list[tuple[str, Tensor | None]]] = {}
@@ -35,9 +37,15 @@ class GradientLens(Observer):
         """For a node that ran a backward of its own, as a checkpoint's does: what that found."""
         self._found: Json | None = None
 
+    def start(self) -> None:
+        if self._unscales:
+            loss_scale.watch(self.session)
+
     def before_backward(self, call: BackwardCall) -> None:
         if call.index < self._backward:
             return
+        for root in call.roots if self._unscales and call.outer is None else ():
+            root.register_prehook(functools.partial(_divided, loss_scale.of(call)))
         for node in (call.walk or graph.walk(call.roots)).nodes:
             self._saved[node] = list(private.saved_tensors(node))
             node.register_hook(functools.partial(self.session.aside, self._after_node, node))
@@ -54,7 +62,7 @@ class GradientLens(Observer):
             if source is not None:
                 self._inner_sources[private.current_node()] = source
             return
-        self._found = source or self._blame_a_leaf(call)
+        self._found = source or (None if self._unscales else self._blame_a_leaf(call))
         if self._found is not None:
             failing = self._found["origin"]["serial"]
             self._found["graph"] = draw(call.roots, self.session.frames(), failing)
@@ -104,6 +112,10 @@ class GradientLens(Observer):
                 and (value := values.value_at(tensor, index, gradient.shape))
             },
         }
+
+
+def _divided(scale: float, gradients: Gradients) -> Gradients:
+    return tuple(None if each is None else each / scale for each in gradients)
 
 
 def _has_bad_leaf(node: Node, call: BackwardCall) -> bool:
