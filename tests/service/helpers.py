@@ -41,3 +41,12 @@ def finish(queue, claim, stdout=""):
     environment = Environment(python="3.11", torch="2.13", sandbox="namespaces", seed=0)
     report = Report(outcome="ok", source=Source(text=""), stdout=stdout, environment=environment)
     return queue.finish(claim, report.outcome, pack_report(report))
+
+
+def is_within(old, new):
+    """Whether `new` holds all that `old` does."""
+    if isinstance(old, dict):
+        return all(name in new and is_within(value, new[name]) for name, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(is_within, old, new))
+    return old == new

@@ -13,7 +13,7 @@ from gradclinic_worker.jobs.record import NewerFormatError
 from gradclinic_worker.progress import Progress
 from gradclinic_worker.report import Report
 from gradclinic_worker.settings import Settings
-from tests.service.helpers import detail_of, events_in, finish, job_of, submit
+from tests.service.helpers import detail_of, events_in, finish, is_within, job_of, submit
 from tests.service.running import running_redis, wait_until
 
 STORED_JOBS = sorted(Path(__file__).with_name("stored_jobs").glob("*.json"))
@@ -166,14 +166,6 @@ def load(store, fixture):
     fields = stored["fields"] | {k: base64.b64decode(v) for k, v in stored["base64_fields"].items()}
     store.hset(f"gradclinic:job:{stored['id']}", mapping=fields)
     return stored["id"], fields
-
-
-def is_within(old, new):
-    if isinstance(old, dict):
-        return all(name in new and is_within(value, new[name]) for name, value in old.items())
-    if isinstance(old, list):
-        return len(old) == len(new) and all(map(is_within, old, new))
-    return old == new
 
 
 @pytest.mark.parametrize("fixture", STORED_JOBS, ids=lambda path: path.stem)
