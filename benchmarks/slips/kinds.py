@@ -35,7 +35,7 @@ _HAS_IN_PLACE_FORM = {
 }
 _TAKES_INPLACE = {"ReLU", "LeakyReLU", "ELU", "SiLU", "Dropout", "relu", "leaky_relu", "dropout"}
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-_AS_INTEGER = {"float32": "int64", "float": "long"}
+_LOSSY_TYPES = {"float32": ("int64", "float16"), "float": ("long",), "FloatTensor": ("LongTensor",)}
 
 
 def _sizes(call: ast.Call) -> list[ast.expr]:
@@ -95,6 +95,8 @@ def wrong_variable(script: Script) -> Iterator[Slip]:
     ]
     bindings.sort(key=lambda binding: -binding[0].lineno)
     for use in script.all(ast.Name):
+        if getattr(script.parent(use), "attr", "") == "backward":  # nobody writes `x.backward()`
+            continue
         if isinstance(use.ctx, ast.Load) and use.id in script.tensor_names:
             statement = next(each for each in script.around(use) if isinstance(each, ast.stmt))
             recent = dict.fromkeys(
@@ -210,15 +212,18 @@ def wrong_dim(script: Script) -> Iterator[Slip]:
 
 
 def lossy_cast(script: Script) -> Iterator[Slip]:
-    """Real numbers are cast as the labels are, or to half precision."""
+    """Real numbers are cast as the labels are. A script that has no cast gets one."""
+    return iter(list(_changed_casts(script)) or _added_casts(script))
+
+
+def _changed_casts(script: Script) -> Iterator[Slip]:
     for attribute in script.all(ast.Attribute):
-        if attribute.attr in _AS_INTEGER:
-            start = script.text(attribute).removesuffix(attribute.attr)
-            yield script.replace(attribute, start + _AS_INTEGER[attribute.attr])
-            if attribute.attr == "float32":
-                yield script.replace(attribute, start + "float16")
-        elif attribute.attr == "FloatTensor":
-            yield script.replace(attribute, "torch.LongTensor")
+        start = script.text(attribute).removesuffix(attribute.attr)
+        for lossy in _LOSSY_TYPES.get(attribute.attr, ()):
+            yield script.replace(attribute, start + lossy)
+
+
+def _added_casts(script: Script) -> Iterator[Slip]:
     for call in script.all(ast.Call):
         if _LOSS.fullmatch(called(call)) or called(call) in ("model", "net"):
             for argument in call.args[:2]:
@@ -239,7 +244,7 @@ def in_place(script: Script) -> Iterator[Slip]:
         if receiver(call) is not None:
             if name in _HAS_IN_PLACE_FORM:
                 yield script.replace(call.func, f"{script.text(call.func)}_")
-        elif name in _TAKES_INPLACE and not text.startswith("torch.") and "inplace" not in text:
+        elif name in _TAKES_INPLACE and text.startswith(("nn.", "F.")) and "inplace" not in text:
             comma = ", " if call.args or call.keywords else ""
             yield script.replace(call, f"{text[:-1]}{comma}inplace=True)")
 

@@ -36,8 +36,8 @@ def integer(node: ast.AST) -> int | None:
 
 
 def receiver(call: ast.Call) -> ast.expr | None:
-    """`x` for `x.sum()`, and None for a function such as `torch.sum(x)`."""
-    if not isinstance(call.func, ast.Attribute):
+    """`x` for `x.sum()`, and None for `torch.sum(x)` or a layer such as `self.relu(x)`."""
+    if not isinstance(call.func, ast.Attribute) or ast.unparse(call.func.value) == "self":
         return None
     root = ast.unparse(call.func.value).partition(".")[0]
     is_library = root in ("torch", "nn", "F", "np", "math")

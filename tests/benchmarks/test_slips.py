@@ -35,6 +35,8 @@ HEAD = "nn.Linear(12, 3)"
         ("dropped-statement", "if a:\n    x = x.flatten(1)", []),
         ("wrong-dim", "torch.cat([a, b], 0)", ["torch.cat([a, b], 1)"]),
         ("lossy-cast", "y = x.float()", ["y = x.long()"]),
+        ("lossy-cast", "model(x)", ["model(x.long())"]),
+        ("in-place", "y = self.relu(x)", []),
         ("in-place", "x = x * (a + b)", ["x *= a + b"]),
         ("in-place", "y = F.relu(x)", ["y = F.relu(x, inplace=True)"]),
     ],
