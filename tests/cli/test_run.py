@@ -80,7 +80,7 @@ def test_a_terminal_that_is_not_utf8_gets_ascii(gradclinic_command):
         ({}, 0),
         ({"findings": [FINDING | {"severity": "note"}]}, 0),
         ({"findings": [FINDING | {"severity": "warning"}]}, 1),
-        ({"outcome": "timeout"}, 1),
+        ({"outcome": "timeout"}, 2),
         ({"outcome": "not-runnable"}, 2),
         ({"outcome": "not-runnable", "findings": [FINDING]}, 1),
     ],
@@ -104,7 +104,7 @@ def test_flags_reach_the_job(gradclinic_command):
 
 def test_a_script_that_runs_too_long_is_stopped_at_the_given_time(gradclinic_command):
     result = gradclinic_command("run", "-", "--timeout-s", "0.3", stdin="while True: pass")
-    assert result.exit_code == 1
+    assert result.exit_code == 2
     assert result.stdout.startswith("timeout: ")
     assert "0.3 s" in result.stdout
 

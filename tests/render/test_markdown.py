@@ -71,7 +71,8 @@ def test_a_gpus_figures_are_in_the_reply_and_in_the_text_report():
 @pytest.mark.parametrize("outcome", get_args(Outcome))
 def test_a_bare_report_says_how_the_run_ended(outcome):
     reply = render_markdown(report(outcome=outcome))
-    assert reply.startswith("**No problems found.**" if outcome == "ok" else "The script")
+    starts = {"ok": "**No problems found.**", "exception": "The script", "crashed": "The script"}
+    assert reply.startswith(starts.get(outcome, "**Inconclusive.** The script"))
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,8 @@ def test_each_part_of_a_report_is_shown(expected):
 @pytest.mark.parametrize("outcome", get_args(Outcome))
 def test_a_bare_report_says_how_the_run_ended_and_has_no_empty_sections(outcome):
     text = text_of(report(outcome=outcome))
-    assert text.startswith("No problems found." if outcome == "ok" else f"{outcome}: The script")
+    starts = {"ok": "No problems found.", "exception": "exception: ", "crashed": "crashed: "}
+    assert text.startswith(starts.get(outcome, "Inconclusive. The script"))
     assert "──" not in text
 
 

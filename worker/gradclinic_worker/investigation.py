@@ -92,7 +92,7 @@ class Investigation:
         self._was_only_sampled = not self.result.last_position[1]
         self._locate_sudden_end()
         self.outcome, self.summary = describe_ending(
-            self.result, self.error, self.limits, program, self.card
+            self.result, self.failure.errors if self.error else [], self.limits, program, self.card
         )
         self.memory = build_memory(self._whole_trace().chunks, self.memory_facts.gaps, program)
         if "script-profiler" in self.memory_facts.gaps:
@@ -180,7 +180,7 @@ class Investigation:
         # The probe's own time can be as long again as the limit.
         timeout_s = min(patience_s, (self._replays_end_s - self.spent_s) / 2)
         if timeout_s <= 0.5 or len(self._replays) >= MAX_REPLAYS:
-            return Trace()
+            return Trace(ran_out_of_time=True)
         self.announce(f"Replaying {purpose}")
         limits = Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
         return self._run({"failure": {}, **observers}, limits, card, awaited)[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from gradclinic_worker import verdict
 from gradclinic_worker.assembly.walkthrough import add_walkthrough
 from gradclinic_worker.errors import DeviceUnavailableError
 from gradclinic_worker.fixes.offer import add_fix
@@ -19,6 +20,17 @@ def diagnose(
     sandbox: Sandbox,
     on_progress: Callable[[Progress], None] = lambda _: None,
     is_cancelled: Callable[[], bool] = lambda: False,
+) -> Report:
+    report = _examine(submission, sandbox, on_progress, is_cancelled)
+    verdict.conclude(report)
+    return report
+
+
+def _examine(
+    submission: Submission,
+    sandbox: Sandbox,
+    on_progress: Callable[[Progress], None],
+    is_cancelled: Callable[[], bool],
 ) -> Report:
     options = submission.options
     if not sandbox.is_running:

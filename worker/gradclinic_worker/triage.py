@@ -50,6 +50,10 @@ class Triage:
         report = self._bench.report(run, prepared.changes)
         if prepared.is_indentation_guessed and run.error is None:
             report.findings, report.graph = [], None  # they turn on where a loop ends
+            report.coverage.append(
+                "The code had lost its indentation, so what ran was a guess. Paste it again with "
+                "its indentation."
+            )
         is_explained = _has_problems(report)
         pasted = prepared.pasted
         if pasted and not (is_explained and verdict.is_reproduced(pasted, report)):

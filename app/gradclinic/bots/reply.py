@@ -62,6 +62,6 @@ def _sources(case: Case, diagnosis: Diagnosis) -> str:
 
 def _about(case: Case, report: Report | None) -> str:
     kind = "an automatic reply" if case.is_asked else "an automatic reply that nobody asked for"
-    is_lacking = report is not None and report.outcome == "not-runnable"
+    is_lacking = report is not None and (report.outcome == "not-runnable" or report.used_stand_ins)
     change = "Add what is missing by editing the post" if is_lacking else "Edit the post"
     return f"This is {kind}. {change}, and it will update."

@@ -10,12 +10,12 @@ from pydantic import ValidationError
 
 import gradclinic
 from gradclinic.cli import terminal
-from gradclinic.render import wording
 from gradclinic.render.html import render_html
 from gradclinic.render.markdown import render_markdown
 from gradclinic.render.text import render_text
 from gradclinic_worker.report import Report
 from gradclinic_worker.submission import Options
+from gradclinic_worker.verdict import verdict_of
 
 
 def obtain(code: bytes, options: dict[str, Any], *, server: str | None, quiet: bool) -> Report:
@@ -56,9 +56,8 @@ def show(report: Report, report_format: str, *, script_name: str) -> None:
 
 
 def exit_status(report: Report) -> int:
-    if wording.problems(report):
-        return 1
-    return {"ok": 0, "not-runnable": terminal.EXIT_NOT_DIAGNOSED}.get(report.outcome, 1)
+    statuses = {"clean": 0, "problems": 1, "inconclusive": terminal.EXIT_NOT_DIAGNOSED}
+    return statuses[verdict_of(report)]
 
 
 def _check(options: dict[str, Any]) -> None:

@@ -83,7 +83,7 @@ def run(
 ) -> None:
     """Diagnose one script, in a sandbox.
 
-    Exit 0: nothing is wrong. 1: it failed, or has a problem. 2: it could not be diagnosed.
+    Exit 0: nothing is wrong. 1: it failed, or has a problem. 2: it could not be checked in full.
     """
     from gradclinic import GradclinicError
     from gradclinic.cli import diagnosis, inputs, mending, neighbours, terminal

@@ -11,6 +11,7 @@ from gradclinic.render.text.excerpt import Excerpts, Mark
 from gradclinic.render.text.failure import draw_traceback
 from gradclinic.render.text.sheet import ASCII, Sheet
 from gradclinic_worker.report import Finding, Fix, Place, Report
+from gradclinic_worker.verdict import coverage_of, verdict_of
 from gradclinic_worker.wording import counted, format_bytes
 
 # Discourse takes 32,000 characters by default; the rest is room for what a bot adds.
@@ -20,6 +21,7 @@ MAX_FULL_FINDINGS = 3
 MAX_ITEMS = 8
 MAX_BLOCK_LINES = 50
 MAX_OUTPUT_LINES = 12
+MAX_ALTERNATIVES = 4
 MAX_SENTENCE_CHARS = 400
 MAX_PARAGRAPH_CHARS = 1500
 MAX_PARAGRAPHS = 4
@@ -60,9 +62,12 @@ def _blocks(report: Report, picture_url: str | None) -> Iterator[str]:
     if picture_url:
         yield f"![Memory over the run]({_address(picture_url)})"
     ending = _sentence(wording.how_it_ended(report))
-    if not problems:
-        yield f"**{wording.NOTHING_FOUND}** {ending}" if report.outcome == "ok" else ending
-    elif report.outcome != "ok" and not report.traceback:
+    verdict = verdict_of(report)
+    if verdict != "problems":
+        headline = wording.NOTHING_FOUND if verdict == "clean" else wording.INCONCLUSIVE
+        yield f"**{headline}** {ending}"
+        yield _bullets(coverage_of(report))
+    elif not problems or (report.outcome != "ok" and not report.traceback):
         yield ending
     if report.quoted_error:
         yield _sentence(report.quoted_error.verdict)
@@ -84,6 +89,8 @@ def _blocks(report: Report, picture_url: str | None) -> Iterator[str]:
 
     notes = [finding for finding in report.findings if finding.severity == "note"]
     yield _list("Also found", [(it, it.title) for it in problems[MAX_FULL_FINDINGS:] + notes])
+    if verdict == "problems" and report.coverage:
+        yield _folded(wording.NOT_CHECKED, _bullets(report.coverage))
     yield _list("Missing from the post", [(it, f"{it.kind} `{it.name}`") for it in report.missing])
     repairs = [it for it in report.repairs if not it.description.startswith(_UNWRAPPING)]
     yield _list("Changed so that it runs", [(it, it.description) for it in repairs])
@@ -108,6 +115,12 @@ def _finding(excerpts: Excerpts, finding: Finding) -> Iterator[str]:
     )
     if finding.fix:
         yield from _fix(finding.fix)
+    if finding.alternatives:
+        yield f"{wording.ALTERNATIVES} {_sentence(finding.question)}".strip()
+    for number, edit in enumerate(finding.alternatives[:MAX_ALTERNATIVES], 1):
+        # One block, so that a short reply never puts a diff under another edit's words.
+        title = f"**Possible edit {number}** (not verified): {_sentence(edit.summary)}"
+        yield f"{title}\n\n{_block(code_hunks(edit), language='diff')}"
 
 
 def _fix(fix: Fix) -> Iterator[str]:

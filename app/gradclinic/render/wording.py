@@ -29,6 +29,9 @@ BASES: dict[Basis, str] = {
     "reading": "From reading the code, which was not run.",
 }
 NOTHING_FOUND = "No problems found."
+INCONCLUSIVE = "Inconclusive."
+NOT_CHECKED = "Not checked"
+ALTERNATIVES = "The run cannot tell which of these edits is right, so none is verified."
 
 
 def problems(report: Report) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 import re
 import signal
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gradclinic_worker.card import Card
@@ -27,8 +28,8 @@ _RAISED = re.compile(r"^([A-Za-z_][\w.]{0,80})(?::|$)", re.MULTILINE)
 _SCRIPT_LINE = re.compile(rf'^  File ".*/{re.escape(SCRIPT_NAME)}", line (\d{{1,6}})', re.MULTILINE)
 # What the sandbox lacks. Each pattern is matched against `Type: message`.
 _WANTS = {
-    r"(URLError|ConnectionError|gaierror|OSError): .*"
-    r"(name resolution|Name or service not known|Network is unreachable)": (
+    r"\w+: .*(name resolution|Name or service not known|Network is unreachable"
+    r"|couldn't connect to 'https)": (
         "The script needs the network{where}, and the sandbox has none. "
         "Submit the data among the further files, or make up data of the same shape."
     ),
@@ -61,8 +62,10 @@ def without_probe_noise(result: RunResult) -> RunResult:
 
 
 def describe_ending(
-    result: RunResult, error: ErrorFact | None, limits: Limits, program: Program, card: Card
+    result: RunResult, errors: Sequence[ErrorFact], limits: Limits, program: Program, card: Card
 ) -> tuple[Outcome, str]:
+    """`errors` is the exception that ended the script, and those that it is chained to."""
+    error = errors[0] if errors else None
     spot = error.spot if error else result.last_position[0]
     where = f" on {program.line_name(spot)}" if program.place(spot)["line"] else ""
     if result.killed_for == "time" and result.was_starved:
@@ -91,7 +94,7 @@ def describe_ending(
         return _describe_unrecorded(result, program, where)
     if limit := describe_limit(error, where, card):
         return "not-runnable", limit
-    return _describe_exception(error, where, result.exit_code)
+    return _describe_exception(errors, where, result.exit_code)
 
 
 def _is_traced(result: RunResult) -> bool:
@@ -120,7 +123,10 @@ def _lacked_memory(result: RunResult, error: ErrorFact | None) -> bool:
     return bool(is_raised and error.frames)
 
 
-def _describe_exception(error: ErrorFact, where: str, exit_code: int | None) -> tuple[Outcome, str]:
+def _describe_exception(
+    errors: Sequence[ErrorFact], where: str, exit_code: int | None
+) -> tuple[Outcome, str]:
+    error = errors[0]
     if error.type in _SYNTAX_ERRORS and error.subject and error.frames and error.frames[-1].spot:
         stop = "" if error.message.endswith(("?", ".")) else "."
         return "not-runnable", f"The code is not valid Python{where}: {error.message}{stop}"
@@ -137,7 +143,8 @@ def _describe_exception(error: ErrorFact, where: str, exit_code: int | None) -> 
             "Submit it among the further files, or make up data of the same shape."
         )
     for pattern, want in _WANTS.items():
-        if re.match(pattern, f"{error.type}: {error.message}", re.DOTALL):
+        # A library often raises an error of its own for what it met.
+        if any(re.match(pattern, f"{each.type}: {each.message}", re.DOTALL) for each in errors):
             return "not-runnable", want.format(where=where)
     if error.type == "SystemExit":
         return "exception", f"The script exited{where} with status {exit_code}."

@@ -1,22 +1,25 @@
 """The whole report of a script that ran."""
 
 from gradclinic_worker import emulation, rules
-from gradclinic_worker.assembly import errors, findings
+from gradclinic_worker.assembly import coverage, errors, findings
 from gradclinic_worker.investigation import Investigation
 from gradclinic_worker.prediction import with_prediction
 from gradclinic_worker.report import Environment, ForwardOrigin, Place, Report, Source
+from gradclinic_worker.rules.case import Case
 
 
 def build_report(run: Investigation, environment: Environment) -> Report:
     program, result = run.program, run.result
     run.memory = with_prediction(run)  # first, as the rules may use up the time for replays
-    diagnoses = rules.examine(run)
+    case = Case(run)
+    diagnoses = rules.examine_case(case)
     was_cut_off = run.outcome != "ok" and run.error is None
     is_emulated = emulation.was_emulated(run.trace, run.card)
     if run.card.kind == "real" and run.card.gpu:
         environment = environment.model_copy(update={"device": "cuda", "gpu": run.card.gpu.name})
     return Report(
         outcome=run.outcome,
+        coverage=coverage.find_gaps(case),
         summary=run.summary,
         exit_code=None if result.killed_for else result.exit_code,
         stopped_at=Place(**program.place(result.last_position[0])) if was_cut_off else None,

@@ -32,6 +32,11 @@ def add_accommodations(report: Report, trace: Trace, program: Program, sandbox: 
     done += [(0, "Ended the script, as it kept asking for input.")] if keyboard.gave_up else []
     done += [(spot, "Kept the plot instead of opening a window.") for spot in screen.shown_at]
     report.repairs += [Repair(**program.place(spot), description=text) for spot, text in done]
+    if keyboard.gave_up:
+        report.coverage.append(
+            "The script was ended while it asked for input, so the rest did not run. Put the "
+            "values in the code."
+        )
     if screen.figures:
         images = call_confined(sandbox, reencode, images=[png for _, png in screen.figures]) or []
         report.plots = [

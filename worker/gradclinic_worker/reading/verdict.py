@@ -4,6 +4,7 @@ from gradclinic_worker.intake.tracebacks import PastedError
 from gradclinic_worker.reading.messages import history_of, is_same_error
 from gradclinic_worker.reading.observation import Observation
 from gradclinic_worker.report import Finding, QuotedError, RelatedLine, Report
+from gradclinic_worker.verdict import quotes_unseen_error
 
 
 def is_reproduced(pasted: PastedError, report: Report) -> bool:
@@ -25,9 +26,6 @@ def add_verdict(report: Report, pasted: PastedError) -> None:
             f"The run, with torch {report.environment.torch}, did not reproduce the "
             f"{pasted.type} in the post."
         )
-        if report.outcome == "ok" and not report.used_stand_ins and _is_a_comment(pasted, report):
-            for finding in report.findings:
-                finding.severity = "note" if finding.basis == "reading" else finding.severity
     report.quoted_error = QuotedError(
         line=pasted.line,
         type=pasted.type,
@@ -35,13 +33,10 @@ def add_verdict(report: Report, pasted: PastedError) -> None:
         reproduced=reproduced,
         verdict=f"{verdict} {history_of(pasted.message)}".strip(),
     )
-
-
-def _is_a_comment(pasted: PastedError, report: Report) -> bool:
-    """Then it is about the code around it, which has just run. A post's title is no comment."""
-    line = pasted.line or 1
-    text = "".join(report.source.text.split("\n")[line - 1 : line])
-    return line > 1 and "#" in text.partition(pasted.type)[0]
+    has_run = report.outcome == "ok" and not report.used_stand_ins
+    if has_run and not reproduced and not quotes_unseen_error(report):
+        for finding in report.findings:
+            finding.severity = "note" if finding.basis == "reading" else finding.severity
 
 
 def add_observations(report: Report, observations: list[Observation], *, as_notes: bool) -> None:

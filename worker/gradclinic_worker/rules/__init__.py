@@ -4,7 +4,6 @@ import importlib
 import logging
 
 from gradclinic_worker.errors import JobCancelledError, SandboxLostError
-from gradclinic_worker.investigation import Investigation
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.page import RulePage
 from gradclinic_worker.rules.rule import Diagnosis, Rule
@@ -23,10 +22,6 @@ PAGES: dict[str, RulePage] = {each.page.code: each.page for each in RULES}
 _SEVERITIES = ("error", "warning", "note")
 _MAX_PER_RULE = 3
 _log = logging.getLogger(__name__)
-
-
-def examine(run: Investigation) -> list[Diagnosis]:
-    return examine_case(Case(run))
 
 
 def examine_case(case: Case) -> list[Diagnosis]:

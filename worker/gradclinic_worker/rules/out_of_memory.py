@@ -14,6 +14,10 @@ _BROKEN = """
 """
 _MENDED = _BROKEN.replace("(points[:, None] - points).norm(dim=-1)", "torch.cdist(points, points)")
 _UNITS_BYTES = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+# A script that needs less than this runs on an ordinary computer or GPU.
+_ORDINARY_BYTES = 16 * 10**9
+_OUT_OF_PROPORTION = 10
+_GIVEN_SIZE = re.compile(r"\btorch\.(rand\w*|zeros|ones|empty|full|load)\(|\bnn\.[A-Z]\w*\(")
 _KINDS = {
     "parameters": "parameters",
     "gradients": "gradients",
@@ -30,6 +34,10 @@ def check(case: Case) -> Iterator[Diagnosis]:
     most.
 
     Work in chunks, use an operation that avoids the large intermediate, or lower the batch size.
+
+    A script that only passes the job's own `memory_mb` is not at fault, and gets a note. It is at
+    fault if it fills the GPU, needs over 16 GB, or computes one tensor that is above the limit and
+    ten times as large as all else.
     """
     run = case.run
     if run.outcome == "timeout":
@@ -65,10 +73,12 @@ def check(case: Case) -> Iterator[Diagnosis]:
         spot, label = failed_at, "memory runs out here"
         title = "Memory runs out, and tensors are only a small part of it."
         advice = "Look for large lists, NumPy arrays or worker processes."
+    is_explained = case.codes_found & {"graph-grows", "graph-retained", "tensor-retained"}
+    is_at_fault = is_card_full or _needs_too_much(case, failed_at, asked_bytes or 0)
+    if not (is_at_fault or is_explained):
+        advice = "That limit is gradclinic's own, and the script may be correct. Raise `memory_mb`."
     yield Diagnosis(
-        "note"
-        if case.codes_found & {"graph-grows", "graph-retained", "tensor-retained"}
-        else "error",
+        "error" if is_at_fault and not is_explained else "note",
         spot,
         label,
         title,
@@ -81,6 +91,15 @@ def check(case: Case) -> Iterator[Diagnosis]:
         },
         proposals=fittings.smaller_form(spot),
     )
+
+
+def _needs_too_much(case: Case, spot: int, asked_bytes: int) -> bool:
+    """Whether a higher limit would be the wrong answer."""
+    memory = case.run.memory
+    if max(memory.peak_bytes + asked_bytes, memory.predicted_peak_bytes or 0) > _ORDINARY_BYTES:
+        return True
+    modest_bytes = max(case.run.memory_limit_bytes, _OUT_OF_PROPORTION * memory.peak_bytes)
+    return asked_bytes > modest_bytes and not _GIVEN_SIZE.search(case.code(spot))
 
 
 def _limit(limit_bytes: int) -> str:
@@ -123,8 +142,9 @@ def _on_its_way_there(case: Case) -> Iterator[Diagnosis]:
         return
     spot, held_bytes = held[0]
     is_explained = case.codes_found & {"graph-grows", "graph-retained", "tensor-retained"}
+    fits = needed_bytes <= (run.card.capacity_bytes or _ORDINARY_BYTES)
     yield Diagnosis(
-        "note" if is_explained else "warning",
+        "note" if is_explained or fits else "warning",
         spot,
         f"held {format_bytes(held_bytes)} when time ran out",
         f"Memory keeps growing, and the script would need about {format_bytes(needed_bytes)}.",

@@ -45,9 +45,9 @@ class Chunk(Fact):
 
 
 class Note(Fact):
-    """A line that ran only with the probe's help."""
+    """A line that ran only with the probe's help, or a reentrant checkpoint that kept no graph."""
 
-    what: Literal["cuda", "debugger"]
+    what: Literal["cuda", "debugger", "checkpoint-without-gradient", "checkpoint-under-no-grad"]
     spot: Spot
 
 

@@ -14,6 +14,7 @@ from gradclinic.render.text.sheet import MAX_LINE_CHARS, UNICODE, Glyphs, Sheet
 from gradclinic.render.text.stderr import unshown_stderr
 from gradclinic_worker.report import Place, Report
 from gradclinic_worker.submission import SCRIPT_NAME
+from gradclinic_worker.verdict import coverage_of, verdict_of
 from gradclinic_worker.wording import counted
 
 OUTPUT_HEAD_LINES = 6
@@ -34,6 +35,8 @@ def render_text(
     if report.forward_origin:
         sheet.heading("Forward origin")
         draw_origin(sheet, excerpts, report.forward_origin)
+    if verdict_of(report) == "problems":
+        _draw_list(sheet, wording.NOT_CHECKED, [(Place(), gap) for gap in report.coverage])
     _draw_list(sheet, "Missing", [(it, f"{it.kind} `{it.name}`") for it in report.missing])
     _draw_list(sheet, "Changed so that it runs", [(it, it.description) for it in report.repairs])
     _draw_list(sheet, "Plots", [(it, "shown by --format html") for it in report.plots])
@@ -49,24 +52,36 @@ def render_text(
 
 def _draw_answer(sheet: Sheet, excerpts: Excerpts, report: Report) -> None:
     ending = shorten(" ".join(wording.how_it_ended(report).split()), MAX_LINE_CHARS)
-    problems = wording.problems(report)
+    problems, verdict, gaps = wording.problems(report), verdict_of(report), coverage_of(report)
     for finding in problems:
         draw_finding(sheet, excerpts, finding)
     sheet.blank()
     if problems:
         if not report.traceback:
             sheet.prose(ending)
-    elif report.outcome == "ok":
-        sheet.prose((wording.NOTHING_FOUND, "bold green"), f" {ending}")
+    elif verdict == "clean":
+        # Only a report from before there were verdicts is clean and still has gaps.
+        sheet.prose((wording.NOTHING_FOUND, "bold" if gaps else "bold green"), f" {ending}")
+    elif verdict == "inconclusive":
+        sheet.prose((wording.INCONCLUSIVE, "bold yellow"), f" {ending}")
     else:
         sheet.prose((report.outcome, "bold red"), (f": {ending}", "bold"))
     if report.quoted_error:
         sheet.prose(shorten(report.quoted_error.verdict, MAX_LINE_CHARS))
     if report.stopped_at:
         excerpts.draw(sheet, excerpts.mark(report.stopped_at, "stopped here", "bold red"))
+    if verdict != "problems":
+        _draw_gaps(sheet, gaps)
     for finding in report.findings:
         if finding.severity == "note":
             draw_finding(sheet, excerpts, finding)
+
+
+def _draw_gaps(sheet: Sheet, gaps: Sequence[str]) -> None:
+    if gaps:
+        sheet.blank()
+    for gap in gaps[:MAX_LIST_ITEMS]:
+        sheet.prose(shorten(" ".join(gap.split()), MAX_LINE_CHARS), first=["- "])
 
 
 def _draw_list(sheet: Sheet, title: str, items: Sequence[tuple[Place, str]]) -> None:

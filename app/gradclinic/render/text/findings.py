@@ -27,16 +27,27 @@ def draw_finding(sheet: Sheet, excerpts: Excerpts, finding: Finding) -> None:
     sheet.table([(wording.spaced(key), wording.figure(key, value)) for key, value in evidence])
     if finding.fix:
         _draw_fix(sheet, finding.fix)
+    if finding.alternatives:
+        sheet.blank()
+        sheet.prose(f"{wording.ALTERNATIVES} ", (finding.question, "bold"))
+    for number, edit in enumerate(finding.alternatives, 1):
+        sheet.blank()
+        sheet.prose((f"possible edit {number} (not verified): {edit.summary}", "bold"))
+        _draw_diff(sheet, edit)
+
+
+def _draw_diff(sheet: Sheet, fix: Fix) -> None:
+    lines = split_lines(fix.diff.rstrip("\r\n"))
+    has_header = lines[0].startswith("--- ")
+    for line in lines[2:] if has_header else lines:
+        sheet.verbatim(line, _DIFF_STYLES.get(line[:1], ""))
 
 
 def _draw_fix(sheet: Sheet, fix: Fix) -> None:
     sheet.blank()
     verdict = ("fix (verified)", "bold green") if fix.verified else ("fix (not verified)", "bold")
     sheet.prose(verdict, (f": {fix.summary}", "bold"))
-    lines = split_lines(fix.diff.rstrip("\r\n"))
-    has_header = lines[0].startswith("--- ")
-    for line in lines[2:] if has_header else lines:
-        sheet.verbatim(line, _DIFF_STYLES.get(line[:1], ""))
+    _draw_diff(sheet, fix)
     sheet.blank()
     for check in fix.checks:
         sign = (sheet.glyphs.passed, "green") if check.passed else (sheet.glyphs.failed, "red")

@@ -30,6 +30,7 @@ class CheckpointLens(Observer):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._found: Json | None = None
+        self._noted: set[str] = set()
 
     def start(self) -> None:
         wrap(torch.utils.checkpoint, "checkpoint", self._checkpoint)
@@ -40,6 +41,8 @@ class CheckpointLens(Observer):
     def _checkpoint(self, checkpoint: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         aside, stack = self.session.aside, self.session.code.stack()
         first: list[Any] = []
+        if kwargs.get("use_reentrant") is not False:
+            self._note_missing_graph(args)
 
         def watched(*inner_args: Any, **inner_kwargs: Any) -> Any:
             state = aside(_read_state, function, inner_args, inner_kwargs)
@@ -59,6 +62,15 @@ class CheckpointLens(Observer):
         # A recomputation that stops early has no result to compare.
         with torch.utils.checkpoint.set_checkpoint_early_stop(False):
             return checkpoint(watched, *args, **kwargs)
+
+    def _note_missing_graph(self, args: tuple[Any, ...]) -> None:
+        if any(isinstance(each, Tensor) and each.requires_grad for each in args):
+            return
+        is_wanted = torch.is_grad_enabled()
+        what = "checkpoint-without-gradient" if is_wanted else "checkpoint-under-no-grad"
+        if what not in self._noted:
+            self._noted.add(what)
+            self.session.note(what)
 
     def _compare(
         self, stack: Stack, options: Json, first: list[Any], state: Json, again: list[Sample] | None

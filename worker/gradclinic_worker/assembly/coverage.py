@@ -1,0 +1,107 @@
+"""What a run and its replays left unchecked, although the script did not fail."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+
+from gradclinic_worker import emulation
+from gradclinic_worker.rules.case import Case
+from gradclinic_worker.trace.first_pass import WarningFact
+
+_MORE_TIME = "Raise `timeout_s` (`--timeout-s` on the command line), or let the script do less."
+_CHECKPOINT_WARNING = "None of the inputs have requires_grad=True"
+_TARGET_SIZE = re.compile(r"Using a target size \(torch.Size\((.*?)\)\).*?Size\((.*?)\)\)")
+_BACKWARD_CALL = r"""^[^'"]*\.backward\("""
+
+
+def find_gaps(case: Case) -> list[str]:
+    """Once the rules have run."""
+    if case.run.outcome not in ("ok", "timeout"):
+        return []
+    gaps = [*_blind_spots(case), *_unwatched(case)]
+    if not case.codes_found:  # or else a finding is likely to have said it
+        gaps += [*_checkpoints_without_gradient(case), *_warnings(case)]
+    return list(dict.fromkeys(gaps))
+
+
+def _blind_spots(case: Case) -> Iterator[str]:
+    for spot in case.blind_spots:
+        advice = _MORE_TIME if "time" in spot else "Run it again, or try a shorter script."
+        yield f"Some checks are missing, because {spot}. {advice}"
+
+
+def _unwatched(case: Case) -> Iterator[str]:
+    run = case.run
+    if "stopped" in run.memory_facts.gaps:
+        yield f"Memory was recorded only in the first part of the run. {_MORE_TIME}"
+    if run.outcome == "ok" and run.trace.end is not None and not run.memory_facts.backwards:
+        for spot, _ in itertools.islice(case.lines_with(_BACKWARD_CALL), 1):
+            yield (
+                f"The call of `backward` on {case.line(spot)} did not run in the script's own "
+                "process, so training was not checked. Let the script call it, in one process."
+            )
+    is_scripted = any(case.lines_with(r"\bjit\.(script|load)\b"))
+    if is_scripted and emulation.was_emulated(run.trace, run.card):
+        yield (
+            "CUDA was emulated, and emulation cannot see whether TorchScript code mixes devices. "
+            "Run it without TorchScript, or on a GPU."
+        )
+
+
+def _checkpoints_without_gradient(case: Case) -> Iterator[str]:
+    """torch warns under `no_grad` too, where no gradient is wanted. The audit tells them apart."""
+    notes = case.audit.notes
+    spots = [each.spot for each in notes if each.what == "checkpoint-without-gradient"]
+    if not any(each.what == "checkpoint-under-no-grad" for each in notes):
+        warnings = case.run.failure.warnings
+        spots += [each.spot for each in warnings if _CHECKPOINT_WARNING in each.message]
+    for spot in spots[:1]:
+        yield (
+            f"No input of the reentrant checkpoint{_where(case, spot)} requires grad, so weights "
+            "inside it get no gradient. Pass `use_reentrant=False`, and run it again."
+        )
+
+
+def _warnings(case: Case) -> Iterator[str]:
+    for warning in case.run.failure.warnings:
+        if meaning := _meaning_of(case, warning):
+            yield meaning.format(where=_where(case, warning.spot))
+
+
+def _meaning_of(case: Case, warning: WarningFact) -> str:
+    """Empty for a warning that casts no doubt on the run."""
+    message = warning.message
+    if message.startswith("A thread ended with this error"):
+        return (
+            "A thread ended with an error{where}, so the rest of its work did not run. "
+            "Mend that error, and run it again."
+        )
+    # torch.compile reads `.grad` of every tensor that enters compiled code.
+    if "not a leaf Tensor" in message and case.run.failure.compiled_at is None:
+        return (
+            "The `.grad` that is read{where} stays `None`, as its tensor is not a leaf. "
+            "Check whether the script needs that gradient."
+        )
+    if "an autograd kernel was not registered" in message:
+        return (
+            "An operator{where} has no derivative, so the gradients behind it may be missing. "
+            "Register its derivative, and run it again."
+        )
+    if (sizes := _TARGET_SIZE.match(message)) and _repeats_values(*sizes.groups()):
+        return (
+            "The loss{where} gets an input and a target of different shapes, and only you can "
+            "tell whether that is meant. If it is, use `expand_as` to give both the same shape."
+        )
+    return ""
+
+
+def _repeats_values(*shapes: str) -> bool:
+    """`[1]` against `[]`, as in a last batch of one sample, compares just what it should."""
+    first, second = ([int(n) for n in re.findall(r"\d{1,19}", each)][::-1] for each in shapes)
+    whole = math.prod(map(max, itertools.zip_longest(first, second, fillvalue=1)))
+    return whole > min(math.prod(first), math.prod(second))
+
+
+def _where(case: Case, spot: int) -> str:
+    return f" on {case.line(spot)}" if case.run.program.place(spot)["line"] else ""
