@@ -168,6 +168,11 @@ def clear_read_grad(stack: StackFact) -> Edit:
     return {"action": "clear_read_grad", **_at(stack)}
 
 
+def after_gradients(statement: str, spot: int) -> Edit:
+    """After the last statement of the line's block that makes or uses gradients."""
+    return {"action": "after_gradients", "line": spot, "statement": statement}
+
+
 def differentiate_by_whole(call: StackFact, part: StackFact) -> Edit:
     """`part` is where the slice was taken that `autograd.grad` is given."""
     return {"action": "differentiate_by_whole", **_at(call), "slice_span": _at(part)["span"]}

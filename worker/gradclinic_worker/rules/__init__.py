@@ -31,6 +31,7 @@ def examine_case(case: Case) -> list[Diagnosis]:
         for diagnosis in _apply(each, case):
             is_explained = case.error is not None and any(d.severity == "error" for d in found)
             is_repeat = any(d.spot == diagnosis.spot and d.severity != "note" for d in found)
+            is_repeat &= diagnosis.code != "grad-cycle"  # no other finding tells of that leak
             if not (diagnosis.severity == "error" and is_explained) and not is_repeat:
                 found.append(diagnosis)
             if diagnosis.severity != "note":

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import rollouts
+from gradclinic_worker.rules import kept_gradients, rollouts
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.lenses import Carrier
@@ -39,6 +39,9 @@ def check(case: Case) -> Iterator[Diagnosis]:
     under `torch.no_grad()`.
     """
     if not case.failed_with("backward through the graph a second time"):
+        return
+    if carried := kept_gradients.carried_into_failure(case):
+        yield carried
         return
     carrier = case.carrier
     if carrier is None:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import holding
+from gradclinic_worker.rules import holding, kept_gradients
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.first_pass import FunctionFact, GradCycle, OwnOutput
@@ -21,58 +21,69 @@ _MENDED = _BROKEN.replace(
     "(scale * x**2).sum().backward(create_graph=True)\n        slope = x.grad",
     "(slope,) = torch.autograd.grad((scale * x**2).sum(), x, create_graph=True)",
 )
-_MIN_STRANDED = 3
+_MIN_PASSES = 3
 
 
 @rule("grad-cycle", "Memory", "A reference cycle runs through the graph", _BROKEN, _MENDED)
 def check(case: Case) -> Iterator[Diagnosis]:
     """`backward(create_graph=True)` leaves each leaf with a `.grad` whose graph points back at that
-    leaf. The cycle lies in C++, so `del` and `gc.collect()` do not free it. Use
-    `torch.autograd.grad`, which sets no `.grad`.
+    leaf. The cycle lies in C++, so `del` and `gc.collect()` do not free it. A leaf that lasts
+    collects the graph of every pass, also if its `.grad` is filled with zeros. An optimizer's
+    `zero_grad()` frees only those of its own parameters. Use `torch.autograd.grad`, which sets no
+    `.grad`, or set `.grad` to `None`.
 
     A custom Function that keeps its own output on `ctx` makes a cycle too, which lasts until
     Python's collector happens to run. Use `ctx.save_for_backward`.
     """
     for site in case.run.grad_cycles:
-        if site.stranded_leaves >= _MIN_STRANDED:
+        if site.stranded_calls >= _MIN_PASSES or _is_chained(case, site):
             yield _through_grad(case, site)
     for function in case.run.functions:
         if function.own_output is not None and function.stale_nodes >= 2:
             yield _through_context(case, function, function.own_output)
 
 
+def _is_chained(case: Case, site: GradCycle) -> bool:
+    """Gradients that are added up for one update, or for one later backward, are no leak."""
+    if not site.chained_leaves or site.calls <= _MIN_PASSES:
+        return False
+    return site.steps >= _MIN_PASSES or any(
+        holding.is_gradient(each) and holding.leaks_graphs(case, each)
+        for each in case.growing_holders
+    )
+
+
 def _through_grad(case: Case, site: GradCycle) -> Diagnosis:
     climbs = [each for each in case.run.memory_facts.byte_climbs if each.rises * 2 >= site.calls]
-    size_bytes = sum(each.most for each in climbs) // max(site.calls, 1)
+    size_bytes = sum(each.most // max(min(each.rises, site.calls), 1) for each in climbs)
     nodes = site.added_nodes / max(site.calls - 1, 1)
-    models = case.lines_with(r"([\w.]+)\.parameters\(\)")
-    clearings = dict.fromkeys(f"{found[1]}.zero_grad()" for _, found in models)
+    holders = kept_gradients.holders_at(case, site)
+    name, related = kept_gradients.name_of(holders), []
+    if site.stranded_calls >= _MIN_PASSES:
+        why = "A tensor holds its `.grad`, whose graph holds that tensor. No collector sees this."
+    else:
+        why = "Each pass adds its graph to the one that this `.grad` already has."
+        related = [
+            (e, "clears the values, and not the graph") for e in kept_gradients.zeroings(case)
+        ]
+    if case.run.training.optimizers and not related:
+        why += " An optimizer's `zero_grad()` clears only the tensors that it was given."
     return Diagnosis(
         holding.severity(case),
         site.stack.spot,
-        "sets a `.grad` that points back at its leaf",
-        "`backward(create_graph=True)` makes a reference cycle on every pass: a leak.",
-        f"The leaf holds its `.grad`, whose graph holds the leaf, and no collector sees that. Each "
-        f"pass leaves {format_bytes(size_bytes)} and {nodes:.0f} graph nodes behind. Use "
-        "`torch.autograd.grad(..., create_graph=True)`, or set that leaf's `.grad` to `None`.",
-        evidence={
+        "sets a `.grad` that points back at its tensor",
+        f"`backward(create_graph=True)` leaves every pass's graph in {name}: a leak.",
+        f"{why} Each pass leaves {format_bytes(size_bytes)} and {nodes:.0f} graph nodes behind. "
+        "Use `torch.autograd.grad(..., create_graph=True)`, or set that `.grad` to `None`.",
+        related,
+        {
+            "held_by": name.replace("`", ""),
             "bytes_per_iteration": size_bytes,
             "nodes_per_iteration": round(nodes, 1),
             "iterations": site.calls,
         },
-        sketch=site.graph,
-        proposals=[
-            Proposal("Use `autograd.grad`", [edits.backward_to_grad(site.stack)], "results"),
-            Proposal("Clear the leaf's `.grad`", [edits.clear_read_grad(site.stack)], "results"),
-            *(
-                Proposal(
-                    "Clear the gradients",
-                    [edits.insert(each, "block-end", site.stack.spot)],
-                    "results",
-                )
-                for each in list(clearings)[:2]
-            ),
-        ],
+        site.graph,
+        kept_gradients.ways_to_let_go(case, site, holders, "results"),
     )
 
 

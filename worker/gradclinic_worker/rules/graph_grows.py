@@ -44,11 +44,13 @@ def check(case: Case) -> Iterator[Diagnosis]:
     if chains := [each for each in leaking if each.is_chained]:
         yield _leak(case, chains)
         return
-    found = [each for each in case.growing_holders if each not in leaking]
+    found = [
+        each for each in case.growing_holders if not (each in leaking or holding.is_gradient(each))
+    ]
     heaviest = max(found, key=lambda each: each.last.saved_bytes, default=None)
     if heaviest is not None and _is_out_of_proportion(case, heaviest):
         yield _pile(case, heaviest)
-    elif not leaking:
+    elif not leaking and "grad-cycle" not in case.codes_found:
         yield from (_brief(case, each) for each in list(filter(holding.piles_up_graphs, found))[:1])
         yield from _ranking(case)
 

@@ -42,7 +42,13 @@ def is_brief_unrolling(case: Case, holder: GrowingHolder) -> bool:
     )
 
 
+def is_gradient(holder: GrowingHolder) -> bool:
+    return holder.name.endswith(".grad")
+
+
 def leaks_graphs(case: Case, holder: GrowingHolder) -> bool:
+    if is_gradient(holder) and "grad-cycle" in case.codes_found:
+        return False
     return piles_up_graphs(holder) and not is_brief_unrolling(case, holder)
 
 

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
+from gradclinic_worker.rules import kept_gradients
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.fact import OriginFact, StackFact
@@ -37,6 +38,9 @@ def check(case: Case) -> Iterator[Diagnosis]:
         yield _written_view(case)
     message, origin = case.failed_with(_MESSAGE), case.run.failure.origin
     if message is None or origin is None:
+        return
+    if carried := kept_gradients.carried_into_failure(case):
+        yield carried
         return
     shape = [int(size) for size in re.findall(r"\d+", message[1])]
     lens = {

@@ -215,12 +215,26 @@ class FunctionFacts(Fact):
 
 
 class GradCycle(Fact):
+    """A line that calls `backward(create_graph=True)`. See `probe/cycles.py`."""
+
     stack: StackFact
     calls: Count
-    stranded_leaves: Count
+    steps: Count
+    """Of any optimizer, between the first call and the last."""
+    stranded_calls: Count
+    chained_leaves: Count
+    reused_by: Count | None
+    """The first backward that came into the first call's gradient after the second call."""
     added_nodes: Count
     graph: Sketch
 
 
+class GradHolder(Fact):
+    name: Name
+    function: Name
+    is_model: bool
+
+
 class CycleFacts(Fact):
+    holders: list[GradHolder] = Field(default=[], max_length=8)
     sites: list[GradCycle] = Field(default=[], max_length=20)

@@ -29,7 +29,8 @@ class _Use:
     def of(cls, memory: Memory) -> "_Use":
         floors: dict[int, int] = {}
         for point in memory.timeline:
-            floors[point.step] = min(point.bytes, floors.get(point.step, point.bytes))
+            held_bytes = point.bytes - point.by_category.optimizer_state  # L-BFGS keeps a history
+            floors[point.step] = min(held_bytes, floors.get(point.step, held_bytes))
         steps = sorted(floors)[2:-1]  # without the set-up, the optimizer's state and the end
         growth = None
         if len(steps) >= _MIN_STEPS:

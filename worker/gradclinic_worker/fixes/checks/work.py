@@ -120,7 +120,7 @@ def gradients(before: Trial, after: Trial, must_reach_all: bool) -> Iterator[Che
         detail = "no weight gets a gradient"
     else:
         detail = ""
-    fewer = "it trains fewer tensors now, and each gets one" if new_fed < old_fed else ""
+    fewer = f"all {new_fed} that it has now get one" if new_fed < old_fed else ""
     yield Check(
         name="parameters with finite gradients",
         passed=not detail,

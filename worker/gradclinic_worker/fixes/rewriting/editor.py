@@ -48,6 +48,7 @@ _EDITS: tuple[Callable[..., None], ...] = (
     modules.inline_attribute,
     modules.make_in_constructor,
     modules.remove_hook,
+    statements.after_gradients,
     statements.insert,
     statements.merge_backwards,
     statements.move,

@@ -26,6 +26,14 @@ def insert(script: Script, line: int, side: str, statement: str) -> None:
     _put(script, [cst.parse_statement(statement)], side, line)
 
 
+def after_gradients(script: Script, line: int, statement: str) -> None:
+    own = script.statement_at(line)
+    later = script.siblings(own)[script.siblings(own).index(own) :]
+    last = [each for each in later if each is own or _USES_GRADIENTS.search(code_of(each))][-1]
+    require(not any(isinstance(each, cst.Return) for each in descendants(last)))
+    script.after[last].append(cst.parse_statement(statement))
+
+
 def remove(script: Script, line: int) -> None:
     script.removed.add(expect(script.statement_at(line), cst.SimpleStatementLine))
 
