@@ -83,6 +83,9 @@ export interface Finding extends Place {
   evidence: Record<string, Figure>;
   basis: "observed" | "stand-ins" | "reading";
   fix: Fix | null;
+  // A report that an older release stored has neither.
+  alternatives?: Fix[];
+  question?: string;
 }
 
 export interface SavedTensor {

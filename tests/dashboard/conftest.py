@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from gradclinic.render.html import render_html
+from gradclinic_worker.jobs.model import Job
 from gradclinic_worker.rules import PAGES
 from tests.service.running import running_service
 
@@ -69,3 +70,17 @@ def url(tmp_path_factory):
     data = tmp_path_factory.mktemp("data")
     with running_service(data, env={"GRADCLINIC_PUBLIC": "1"}) as service:
         yield service.url.rstrip("/")
+
+
+@pytest.fixture
+def shown_job(new_page, url):
+    """Opens the dashboard on a job with this report, which the service does not know."""
+
+    def open_job(report, **options):
+        page = new_page("about:blank", **options)
+        job = Job(id="0" * 32, state="done", report=report).model_dump(mode="json")
+        page.route("**/v1/jobs/*?wait=0", lambda route: route.fulfill(json=job))
+        page.goto(f"{url}/jobs/{job['id']}")
+        return page
+
+    return open_job

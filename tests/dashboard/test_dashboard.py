@@ -8,45 +8,13 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from tests.dashboard.steps import answer, button, drop, editor, output, run
+from tests.render.reports import full_report, report
 from tests.service.running import running_service
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RESIDUAL = (EXAMPLES / "inplace_residual.py").read_text()
 CLIPBOARD = ["clipboard-read", "clipboard-write"]
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def editor(page):
-    return page.get_by_role("textbox", name="Script")
-
-
-def answer(page):
-    return page.locator(".report h1")
-
-
-def output(page):
-    return page.get_by_label("Output", exact=True).locator("pre")
-
-
-def run(page, code):
-    editor(page).press("Control+a")
-    page.keyboard.insert_text(code)
-    page.keyboard.press("Control+Enter")
-
-
-def drop(page, name, content):
-    transfer = page.evaluate_handle(
-        """([name, bytes]) => {
-            const transfer = new DataTransfer();
-            transfer.items.add(new File([new Uint8Array(bytes)], name));
-            return transfer;
-        }""",
-        [name, list(content)],
-    )
-    editor(page).dispatch_event("drop", {"dataTransfer": transfer})
 
 
 def test_paste_finding_fix_and_a_clean_run(new_page, url):
@@ -57,12 +25,18 @@ def test_paste_finding_fix_and_a_clean_run(new_page, url):
     expect(page.locator(".gc-marked.gc-error")).to_have_text("out += x")
     expect(answer(page)).to_contain_text("out")
 
+    editor(page).press("Control+End")
+    page.keyboard.insert_text("print('my edit')")
     button(page, "Apply the fix and run again").click()
+    expect(output(page)).to_contain_text("my edit")
     expect(answer(page)).to_have_text("No problems found.")
     expect(editor(page)).not_to_contain_text("out += x")
     expect(page.locator(".gc-marked")).to_have_count(0)
     page.get_by_label("Before the fix").check()
     expect(page.locator(".timeline .legend")).to_contain_text("before the fix")
+
+    button(page, "Recent runs").click()
+    expect(page.get_by_role("dialog").get_by_role("listitem").first).to_contain_text("+ out = out")
 
     page.go_back()
     expect(page.locator(".gc-marked.gc-error")).to_have_text("out += x")
@@ -94,7 +68,7 @@ def test_anyone_can_follow_the_permanent_link_and_only_the_author_can_delete_it(
     button(reader, "Close").click()
     button(reader, "Delete").click()
     button(reader, "Delete for good").click()
-    expect(reader.get_by_role("alert")).to_contain_text("Only its submitter")
+    expect(reader.get_by_role("alert")).to_contain_text("This report was not deleted")
 
     author.goto(url)
     button(author, "Recent runs").click()
@@ -139,24 +113,13 @@ def test_a_run_shows_progress_and_is_cancelled(new_page, url):
     button(page, "Close").click()
     run(page, "import time; time.sleep(300)")
     expect(page.locator(".progress")).to_contain_text("Running the script")
+    page.reload()
+    expect(editor(page)).to_contain_text("time.sleep(300)")
     button(page, "Cancel").click()
     expect(page.get_by_role("alert")).to_have_text("The run was cancelled.")
+    page.reload()
+    expect(button(page, "Run again")).to_be_visible()
     expect(editor(page)).to_contain_text("time.sleep(300)")
-
-
-def test_options_and_further_files_reach_the_job(new_page, url):
-    page = new_page(url)
-    button(page, "Options").click()
-    page.get_by_label("Random seed").fill("7")
-    page.get_by_label("GPU memory cap").fill("64")
-    helper = {"name": "helper.py", "mimeType": "text/plain", "buffer": "WORD = 'é'".encode()}
-    page.get_by_label("Further modules and data").set_input_files(helper)
-    expect(button(page, "Remove helper.py")).to_be_visible()
-    button(page, "Close").click()
-    with page.expect_request("**/v1/jobs") as submitted:
-        run(page, "import helper, torch; print(helper.WORD, torch.initial_seed())")
-    assert submitted.value.post_data_json["gpu_memory_mb"] == 64
-    expect(output(page)).to_have_text("é 7")
 
 
 def test_errors_say_what_to_do(new_page, url):
@@ -164,14 +127,12 @@ def test_errors_say_what_to_do(new_page, url):
     alert = page.get_by_role("alert")
     button(page, "Run").click()
     expect(alert).to_contain_text("Paste a script first")
-    drop(page, "weights.pt", b"PK\0\0")
+    with page.expect_file_chooser() as chooser:
+        button(page, "Open file").click()
+    chooser.value.set_files({"name": "weights.pt", "mimeType": "", "buffer": b"PK\0\0"})
     expect(alert).to_contain_text("weights.pt is not text")
 
-    button(page, "Options").click()
-    page.get_by_label("Time limit").fill("5000")
-    button(page, "Close").click()
-    run(page, "pass")
-    expect(alert).to_contain_text("this server allows at most")
+    editor(page).fill("pass")
     page.context.set_offline(True)
     button(page, "Run").click()
     expect(alert).to_contain_text("The server does not answer")
@@ -181,7 +142,7 @@ def test_errors_say_what_to_do(new_page, url):
 def test_a_dropped_file_replaces_the_script(new_page, url, encoding):
     page = new_page(url)
     editor(page).fill("old")
-    drop(page, "train.py", "print('é')".encode(encoding))
+    drop(editor(page), {"train.py": "print('é')".encode(encoding)})
     expect(editor(page)).to_have_text("print('é')")
 
 
@@ -219,3 +180,191 @@ def test_a_key_is_asked_for_when_the_server_needs_one(new_page, tmp_path):
         reader = new_page(page.url)
         button(reader, "non-scalar-backward").click()
         expect(reader.get_by_role("heading", name="Mended")).to_be_visible()
+
+
+def test_a_rerun_keeps_files_and_options_and_a_reader_is_asked_for_the_files(new_page, url):
+    author = new_page(url)
+    button(author, "Options").click()
+    author.get_by_label("Random seed").fill("7")
+    author.get_by_label("GPU memory cap").fill("64")
+    drop(author.get_by_role("dialog"), {"helper.py": "WORD = 'é'".encode(), "old.csv": b"1"})
+    expect(button(author, "Remove helper.py")).to_be_visible()
+    button(author, "Close").click()
+    run(author, "import helper, os, torch; print(helper.WORD, torch.initial_seed())")
+    expect(output(author)).to_have_text("é 7")
+    link = author.url
+
+    author.evaluate("sessionStorage.clear()")
+    author.reload()
+    inputs = "Runs with helper.py, old.csv, GPU memory cap 64 MB, random seed 7."
+    expect(author.get_by_text(inputs)).to_be_visible()
+    button(author, "Options").click()
+    button(author, "Remove old.csv").click()
+    author.get_by_label("GPU memory cap").fill("")
+    button(author, "Close").click()
+    editor(author).press("End")
+    editor(author).press_sequentially("; print(os.path.exists('old.csv'))")
+    button(author, "Run").click()
+    expect(output(author)).to_have_text("é 7 False")
+    expect(author.get_by_text("Runs with helper.py, random seed 7.")).to_be_visible()
+
+    reader = new_page(link)
+    expect(reader.get_by_text(inputs)).to_be_visible()
+    button(reader, "Run").click()
+    expect(reader.get_by_role("alert")).to_contain_text("Only the person who made this run")
+    own = {"name": "helper.py", "mimeType": "text/plain", "buffer": b"WORD = 'mine'"}
+    reader.get_by_label("Further modules and data").set_input_files(own)
+    expect(reader.get_by_text("not attached", exact=True)).to_have_count(1)
+    button(reader, "Run with these options").click()
+    expect(reader.get_by_role("alert")).to_contain_text("Attach each file")
+    button(reader, "Remove old.csv").click()
+    button(reader, "Run with these options").click()
+    expect(output(reader)).to_have_text("mine 7")
+
+
+def test_a_draft_outlasts_a_reload_and_going_back_but_not_its_deletion(new_page, url):
+    page = new_page(url)
+    editor(page).fill("print(open('a.csv').read())")
+    drop(button(page, "Options"), {"a.csv": b"rows"})
+    expect(page.get_by_text("Runs with a.csv.")).to_be_visible()
+    page.reload()
+    page.goto(f"{url}/healthz")
+    page.go_back()
+    button(page, "Run").click()
+    expect(output(page)).to_have_text("rows")
+
+    editor(page).press("Control+a")
+    editor(page).press("Delete")
+    page.keyboard.insert_text("edited")
+    page.go_back()
+    expect(editor(page)).to_have_text("print(open('a.csv').read())")
+    page.go_forward()
+    page.reload()
+    expect(output(page)).to_have_text("rows")
+    expect(editor(page)).to_have_text("edited")
+
+    button(page, "Delete").click()
+    button(page, "Delete for good").click()
+    expect(page.get_by_text("The report was deleted.")).to_be_visible()
+    expect(editor(page)).to_have_text("edited")
+    assert "a.csv" not in page.evaluate("JSON.stringify([sessionStorage, localStorage])")
+
+    page.get_by_label("Examples").select_option(index=1)
+    button(page, "Undo").click()
+    expect(editor(page)).to_have_text("edited")
+
+
+def test_dropped_data_and_modules_are_attached_and_leave_the_script(new_page, url):
+    page = new_page(url)
+    editor(page).fill("import model")
+    drop(editor(page), {"input.txt": b"a torch", "model.py": b"", "w.pt": b"PK\0"})
+    expect(page.get_by_text("Runs with input.txt, model.py, w.pt.")).to_be_visible()
+    expect(editor(page)).to_have_text("import model")
+
+    drop(editor(page), {"a.py": b"", "train.py": b"from a import b"})
+    expect(editor(page)).to_have_text("from a import b")
+    expect(page.get_by_text("Runs with a.py, input.txt")).to_be_visible()
+    button(page, "Options").click()
+    drop(page.get_by_role("dialog"), {"script.py": b""})
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("another name")
+
+
+def test_a_notebook_runs_whatever_the_size_of_its_outputs(new_page, url):
+    plot = {"output_type": "display_data", "data": {"image/png": "A" * 2_500_000}}
+    error = {"output_type": "error", "ename": "ZeroDivisionError", "evalue": "division by zero"}
+    cells = [
+        {"cell_type": "markdown", "source": "Notes"},
+        {"cell_type": "code", "source": ["%matplotlib inline\n", "x = 0"], "outputs": [plot]},
+        {"cell_type": "code", "source": "1 / x", "outputs": [error]},
+    ]
+    page = new_page(url)
+    with page.expect_file_chooser() as chooser:
+        button(page, "Open file").click()
+    notebook = json.dumps({"nbformat": 4, "cells": cells}).encode()
+    chooser.value.set_files({"name": "big.ipynb", "mimeType": "", "buffer": notebook})
+    expect(page.locator(".cm-line")).to_have_text(["%matplotlib inline", "x = 0", "1 / x", ""])
+    button(page, "Run").click()
+    expect(page.locator(".gc-marked")).to_have_text("1 / x")
+    job = page.request.get(page.url.replace("/jobs/", "/v1/jobs/")).json()
+    assert job["report"]["quoted_error"]["reproduced"]
+
+
+def test_a_bad_option_gets_a_message_beside_its_field(new_page, url):
+    page = new_page(url)
+    editor(page).fill("pass")
+    button(page, "Options").click()
+    for label, text, message in [
+        ("Time limit", "0", "above 0"),
+        ("Memory limit", "2,048", "a whole number of MB"),
+        ("Random seed", "-1", "from 0 to"),
+        ("Time limit", "5000", "This server allows at most 300 seconds."),
+    ]:
+        page.get_by_label(label).fill(text)
+        button(page, "Run with these options").click()
+        expect(page.get_by_label(label)).to_have_accessible_description(re.compile(message))
+        page.get_by_label(label).fill("")
+        expect(page.get_by_role("alert")).to_have_count(0)
+    page.get_by_label("Device").select_option("cuda")
+    button(page, "Run with these options").click()
+    expect(page.get_by_label("Device")).to_have_accessible_description(re.compile("has no GPU"))
+
+
+def test_a_stopped_run_goes_further_in_one_click_and_the_runs_can_be_told_apart(new_page, url):
+    page = new_page(url)
+    button(page, "Options").click()
+    page.get_by_label("Time limit").fill("0.2")
+    button(page, "Close").click()
+    run(page, "import time\nwhile time.process_time() < 1: pass\nprint(open('data/a.csv').read())")
+    button(page, "Run again with 20 seconds").click()
+    with page.expect_file_chooser() as chooser:
+        button(page, "Attach data/a.csv and run again").click()
+    chooser.value.set_files({"name": "a.csv", "mimeType": "", "buffer": b"rows"})
+    expect(output(page)).to_have_text("rows")
+
+    button(page, "Recent runs").click()
+    rows = page.get_by_role("dialog").get_by_role("listitem")
+    expect(rows).to_contain_text(["data/a.csv, time limit 20", "time limit 20", "time limit 0.2"])
+    expect(rows.first).to_contain_text("while time.process_time()")
+
+
+@pytest.mark.parametrize("width", [1400, 360])
+def test_the_error_of_any_action_is_in_view(shown_job, width):
+    page = shown_job(full_report(), width=width)
+    page.route("**/v1/jobs/*/report.*", lambda route: route.abort())
+    page.route("**/v1/jobs", lambda route: route.abort())
+    for names in (["Delete", "Delete for good"], ["Save HTML"], ["Apply the fix and run again"]):
+        for name in names:
+            button(page, name).click()
+        page.get_by_label("Report pane").evaluate("it => it.scrollTo(0, 1e6)")
+        expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+        button(page, "Dismiss").click()
+
+
+def test_alternatives_replace_each_other_and_no_edit_is_lost_without_asking(shown_job):
+    source = "a = 1\n\nb = 2\n\nc = 3\n"
+    edits = [
+        {"summary": new, "diff": f"+{new}", "code": source.replace(old, new), "verified": False}
+        for old, new in [("a = 1", "a = 2"), ("b = 2", "b = 1")]
+    ]
+    finding = {"code": "x", "severity": "error", "title": "They differ.", "explanation": ""}
+    finding |= {"line": 1, "alternatives": edits, "question": "Is `a` right?"}
+    page = shown_job(report(source={"text": source}, findings=[finding]))
+    lines = page.locator(".cm-line").filter(has_text="=")
+    expect(page.get_by_role("heading", name="Is a right?")).to_be_visible()
+    expect(page.locator(".fix .badge")).to_have_text(
+        ["Edit 1, not verified", "Edit 2, not verified"]
+    )
+
+    editor(page).fill(source.replace("c = 3", "c = 4"))
+    button(page, "Apply edit 1 in the editor").click()
+    expect(lines).to_have_text(["a = 2", "b = 2", "c = 4"])
+    button(page, "Apply edit 2 in the editor").click()
+    expect(lines).to_have_text(["a = 1", "b = 1", "c = 4"])
+
+    editor(page).fill(source.replace("a = 1", "a = 9"))
+    button(page, "Apply edit 1 in the editor").click()
+    button(page, "Keep my edits").click()
+    expect(lines.first).to_have_text("a = 9")
+    button(page, "Apply edit 1 in the editor").click()
+    button(page, "Discard my edits").click()
+    expect(lines).to_have_text(["a = 2", "b = 2", "c = 3"])

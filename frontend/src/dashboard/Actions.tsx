@@ -1,16 +1,17 @@
 import { useState } from "preact/hooks";
 import type { Report } from "../report";
-import { forumReply, htmlUrl } from "./api";
+import { forumReply, savedPage } from "./api";
 import { Dialog } from "../view/Dialog";
 
 interface Props {
   id: string;
   report: Report;
+  attempt: (action: () => Promise<unknown>) => void;
   onDelete: () => void;
 }
 
 /** What can be done with a finished report. */
-export function Actions({ id, report, onDelete }: Props) {
+export function Actions({ id, report, attempt, onDelete }: Props) {
   const [said, say] = useState("");
   const [uncopied, setUncopied] = useState("");
   const fileName = `gradclinic-${id.slice(0, 8)}`;
@@ -24,16 +25,14 @@ export function Actions({ id, report, onDelete }: Props) {
       setUncopied(text);
     }
   };
-  const copyReply = () =>
-    forumReply(id).then(
-      (text) => copy("reply", text),
-      (error) => say(error.message),
-    );
-  const downloadJson = () => {
-    const blob = new Blob([JSON.stringify(report, null, 2)], { type: "application/json" });
+  const copyReply = () => attempt(async () => copy("reply", await forumReply(id)));
+  const saveHtml = () => attempt(async () => download(await savedPage(id), "html"));
+  const saveJson = () =>
+    download(new Blob([JSON.stringify(report, null, 2)], { type: "application/json" }), "json");
+  const download = (blob: Blob, extension: string) => {
     const link = document.createElement("a");
     link.href = URL.createObjectURL(blob);
-    link.download = `${fileName}.json`;
+    link.download = `${fileName}.${extension}`;
     link.click();
     URL.revokeObjectURL(link.href);
   };
@@ -46,10 +45,10 @@ export function Actions({ id, report, onDelete }: Props) {
       <button class="button" onClick={copyReply}>
         Copy as a forum reply
       </button>
-      <a class="button" href={htmlUrl(id)} download={`${fileName}.html`}>
+      <button class="button" onClick={saveHtml}>
         Save HTML
-      </a>
-      <button class="button" onClick={downloadJson}>
+      </button>
+      <button class="button" onClick={saveJson}>
         Save JSON
       </button>
       <button class="button danger" onClick={onDelete}>

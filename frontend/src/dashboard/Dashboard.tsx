@@ -1,73 +1,49 @@
-import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Report } from "../report";
+import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { Logo } from "../view/Logo";
 import { Prose } from "../view/parts";
 import { ReportView } from "../view/ReportView";
-import { Workbench, type Pane } from "../view/Workbench";
+import { Workbench } from "../view/Workbench";
 import { headline } from "../wording";
 import { Actions } from "./Actions";
-import type { Job, Options } from "./api";
-import { DeleteDialog, ExplainDialog, KeyDialog, RecentDialog } from "./dialogs";
-import { readScript } from "./files";
+import type { Job } from "./api";
+import { ClashDialog, DeleteDialog, ExplainDialog, KeyDialog, RecentDialog } from "./dialogs";
+import { NextStep } from "./NextStep";
+import { NoticeBar } from "./NoticeBar";
 import { OptionsDialog } from "./OptionsDialog";
 import { Toolbar } from "./Toolbar";
+import { useCommands } from "./useCommands";
+import { useNotice } from "./useNotice";
+import { usePageEvents } from "./usePageEvents";
 import { useRuns } from "./useRuns";
 import { Welcome } from "./Welcome";
 
-type OpenDialog = "options" | "recent" | "delete" | { rule: string } | null;
-
 export function Dashboard() {
   const runs = useRuns();
-  const { id, job, sent, progress, problem } = runs;
+  const notices = useNotice();
+  const commands = useCommands(runs, notices);
+  const { id, job, draft, progress } = runs;
+  const { notice, say, attempt, awaitingKey } = notices;
+  const { pane, setPane, dialog, setDialog } = commands;
   const report = job?.report ?? null;
-  const [code, setCode] = useState("");
-  const [options, setOptions] = useState<Options>({});
-  const [pane, setPane] = useState<Pane>(id ? "report" : "script");
-  const [dialog, setDialog] = useState<OpenDialog>(null);
   const onClose = () => setDialog(null);
-
-  const run = (script: string, before?: Report) => {
-    if (progress) return;
-    setCode(script);
-    setPane("report");
-    setDialog(null);
-    runs.run(script, options, before);
-  };
-  const load = (script: string) => {
-    runs.open(null);
-    setCode(script);
-    setPane("script");
-  };
-  const loadFile = (file: File) => runs.attempt(async () => load(await readScript(file)));
   // For handlers that outlive the render in which they were made.
-  const latest = useRef({ code, run, loadFile });
-  latest.current = { code, run, loadFile };
+  const latest = useRef(commands);
+  latest.current = commands;
+
+  usePageEvents({ onRunKey: () => commands.run(), onDrop: commands.drop });
 
   useLayoutEffect(() => {
-    // What was typed while the script ran is kept.
-    if (report && (!sent || sent.code === code)) setCode(report.source.text);
     document.title = report ? `${headline(report).replaceAll("`", "")} · gradclinic` : "gradclinic";
   }, [report]);
 
-  useEffect(() => void (problem && setPane("report")), [problem]);
-
-  useLayoutEffect(() => {
-    const stop = new AbortController();
-    const onKey = (event: KeyboardEvent) => {
-      if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
-      event.preventDefault();
-      latest.current.run(latest.current.code);
+  useEffect(() => {
+    const onPop = () => {
+      say(null);
+      onClose();
+      if (location.pathname === "/") setPane("script");
     };
-    const onDrag = (event: DragEvent) => {
-      if (!event.dataTransfer?.types.includes("Files")) return;
-      event.preventDefault();
-      const file = event.dataTransfer.files[0];
-      if (event.type === "drop" && file) latest.current.loadFile(file);
-    };
-    addEventListener("keydown", onKey, { signal: stop.signal });
-    addEventListener("dragover", onDrag, { signal: stop.signal });
-    addEventListener("drop", onDrag, { signal: stop.signal });
-    return () => stop.abort();
+    addEventListener("popstate", onPop);
+    return () => removeEventListener("popstate", onPop);
   }, []);
 
   // The same element each time, so that typing does not draw the report again.
@@ -77,30 +53,49 @@ export function Dashboard() {
         <ReportView
           key={id}
           report={report}
-          before={sent?.before}
-          actions={<Actions id={id!} report={report} onDelete={() => setDialog("delete")} />}
-          onApply={(fix) => latest.current.run(fix.code, report)}
-          onExplain={(rule) => setDialog({ rule })}
+          before={runs.before}
+          nextStep={
+            <NextStep
+              job={job!}
+              report={report}
+              onRaise={(...limit) => latest.current.raise(...limit)}
+              onAttach={(files) => latest.current.attachAndRun(files)}
+            />
+          }
+          actions={
+            <Actions
+              {...{ id: id!, report, attempt }}
+              onDelete={() => setDialog({ kind: "delete" })}
+            />
+          }
+          onApply={(finding, fix) => latest.current.apply(finding, fix)}
+          onExplain={(code) => setDialog({ kind: "rule", code })}
         />
       ),
-    [report, sent],
+    [report, runs.before],
   );
 
   const toolbar = (
     <Toolbar
+      draft={draft}
       isBusy={Boolean(progress)}
-      onRun={() => run(code)}
-      onExample={load}
-      onFile={loadFile}
-      onOptions={() => setDialog("options")}
+      onRun={() => commands.run()}
+      onExample={commands.loadExample}
+      onFile={commands.openFile}
+      onOptions={() => setDialog({ kind: "options" })}
     />
   );
   const openRun = (next: string) => {
     runs.open(next);
+    say(null);
     setPane("report");
     onClose();
   };
-  const trouble = problem ?? endingWithoutReport(job);
+  const erase = () => {
+    onClose();
+    attempt(() => runs.erase().then(() => say({ text: "The report was deleted." })));
+  };
+  const trouble = runs.error?.message ?? endingWithoutReport(job);
 
   return (
     <>
@@ -109,42 +104,60 @@ export function Dashboard() {
           <Logo />
         </a>
         <span class="tagline">finds the line that breaks a PyTorch script</span>
-        <button class="button" onClick={() => setDialog("recent")}>
+        <button class="button" onClick={() => setDialog({ kind: "recent" })}>
           Recent runs
         </button>
       </header>
-      <Workbench {...{ code, report, pane, toolbar }} onChange={setCode} onPane={setPane}>
+      {notice && <NoticeBar notice={notice} onClose={() => say(null)} />}
+      <Workbench
+        {...{ code: draft.script.code, report, pane, toolbar }}
+        onChange={commands.edit}
+        onPane={setPane}
+      >
         <div class="visually-hidden" role="status">
           {progress ?? (report && headline(report))}
         </div>
-        {trouble && (
-          <p class="notice error" role="alert">
-            <Prose text={trouble} />
-          </p>
-        )}
         {progress ? (
           <div class="progress">
             <span class="spinner" />
             <Prose text={`${progress}…`} />
             {runs.cancel && (
-              <button class="button" onClick={runs.cancel}>
+              <button class="button" onClick={() => attempt(runs.cancel!)}>
                 Cancel
               </button>
             )}
           </div>
+        ) : trouble ? (
+          <div class="progress">
+            <p class="error" role="alert">
+              <Prose text={trouble} />
+            </p>
+            {draft.script.code && (
+              <button class="button primary" onClick={() => commands.run()}>
+                Run again
+              </button>
+            )}
+          </div>
         ) : (
-          (view ?? <Welcome onTry={run} />)
+          (view ?? <Welcome onTry={commands.runExample} />)
         )}
       </Workbench>
-      {dialog === "options" && <OptionsDialog {...{ options, onClose }} onChange={setOptions} />}
-      {dialog === "recent" && <RecentDialog onOpen={openRun} onClose={onClose} />}
-      {dialog === "delete" && (
-        <DeleteDialog onDelete={() => runs.erase().then(onClose)} onClose={onClose} />
+      {dialog?.kind === "options" && (
+        <OptionsDialog
+          {...{ draft, onClose }}
+          refusals={dialog.refusals ?? {}}
+          onChange={commands.changeOptions}
+          onAttach={commands.attachInOptions}
+          onRun={() => commands.run()}
+        />
       )}
-      {dialog && typeof dialog === "object" && (
-        <ExplainDialog code={dialog.rule} onTry={run} onClose={onClose} />
+      {dialog?.kind === "recent" && <RecentDialog shown={id} onOpen={openRun} onClose={onClose} />}
+      {dialog?.kind === "delete" && <DeleteDialog onDelete={erase} onClose={onClose} />}
+      {dialog?.kind === "clash" && <ClashDialog onReplace={dialog.onReplace} onClose={onClose} />}
+      {dialog?.kind === "rule" && (
+        <ExplainDialog code={dialog.code} onTry={commands.runExample} onClose={onClose} />
       )}
-      {runs.awaitingKey && <KeyDialog onKey={runs.awaitingKey.retry} onClose={runs.dismissKey} />}
+      {awaitingKey && <KeyDialog onKey={awaitingKey.retry} onClose={notices.dismissKey} />}
     </>
   );
 }

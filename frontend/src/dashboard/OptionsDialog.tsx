@@ -1,44 +1,38 @@
-import { useState } from "preact/hooks";
-import type { Options } from "./api";
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { Dialog } from "../view/Dialog";
-import { readBase64 } from "./files";
-
-const NUMBERS = [
-  { name: "timeout_s", label: "Time limit, in seconds", usual: 20 },
-  { name: "memory_mb", label: "Memory limit, in MB", usual: 2048 },
-  { name: "gpu_memory_mb", label: "GPU memory cap, in MB", usual: "none" },
-  { name: "seed", label: "Random seed", usual: 0 },
-] as const;
+import { formatBytes, inert } from "../wording";
+import { isAbsent, sizeBytes, type Attachment } from "./attachments";
+import type { Draft } from "./draft";
+import { FilePicker } from "./FilePicker";
+import { mistakesIn, NUMBER_NAMES, NUMBERS } from "./options";
+import type { Field, Mistakes, Options } from "./options";
 
 interface Props {
-  options: Options;
-  onChange: (update: (options: Options) => Options) => void;
+  draft: Draft;
+  /** What is wrong, besides what the fields themselves show. */
+  refusals: Mistakes;
+  onChange: (change: Partial<Draft>) => void;
+  onAttach: (files: File[]) => void;
+  onRun: () => void;
   onClose: () => void;
 }
 
-export function OptionsDialog({ options, onChange, onClose }: Props) {
-  const [problem, setProblem] = useState("");
-  const set = (change: Options) => onChange((options) => ({ ...options, ...change }));
-  const addFiles = async (input: HTMLInputElement) => {
-    const files = { ...options.files };
-    try {
-      for (const file of input.files!) files[file.name] = { base64: await readBase64(file) };
-      set({ files });
-      setProblem("");
-    } catch (error) {
-      setProblem((error as Error).message);
-    }
-    input.value = "";
-  };
-  const removeFile = (name: string) => {
-    const { [name]: _, ...files } = options.files!;
-    set({ files });
-  };
+export function OptionsDialog({ draft, refusals, onChange, onAttach, onRun, onClose }: Props) {
+  const { options, files } = draft;
+  const set = (change: Options) => onChange({ options: { ...options, ...change } });
+  const mistakes = { ...refusals, ...mistakesIn(options) };
+  const marked = (field: Field) => ({
+    "aria-invalid": field in mistakes,
+    "aria-describedby": `${field}-mistake`,
+    autofocus: field in mistakes,
+  });
   return (
     <Dialog title="Options" onClose={onClose}>
-      <label class="field">
+      <Row field="device" mistakes={mistakes}>
         Device
         <select
+          {...marked("device")}
           value={options.device ?? "auto"}
           onChange={(event) => set({ device: event.currentTarget.value })}
         >
@@ -46,21 +40,21 @@ export function OptionsDialog({ options, onChange, onClose }: Props) {
           <option value="cpu">cpu</option>
           <option value="cuda">cuda (a real GPU)</option>
         </select>
-      </label>
-      {NUMBERS.map(({ name, label, usual }) => (
-        <label class="field">
-          {label}
+      </Row>
+      {NUMBER_NAMES.map((field) => (
+        <Row field={field} mistakes={mistakes}>
+          {NUMBERS[field].name}
+          {NUMBERS[field].unit && `, in ${NUMBERS[field].unit}`}
+          {/* A field of the type `number` would pass off what is no number as empty. */}
           <input
-            type="number"
-            min={0}
-            step="any"
-            placeholder={String(usual)}
-            defaultValue={options[name]}
-            onInput={({ currentTarget: { value } }) =>
-              set({ [name]: value === "" ? undefined : Number(value) })
-            }
+            {...marked(field)}
+            type="text"
+            inputMode="decimal"
+            placeholder={String(NUMBERS[field].usual)}
+            value={options[field] ?? ""}
+            onInput={(event) => set({ [field]: event.currentTarget.value })}
           />
-        </label>
+        </Row>
       ))}
       <label class="field">
         Look for verified fixes
@@ -70,21 +64,59 @@ export function OptionsDialog({ options, onChange, onClose }: Props) {
           onChange={(event) => set({ fix: event.currentTarget.checked })}
         />
       </label>
-      <label class="field">
-        Further modules and data
-        <input type="file" multiple onChange={(event) => addFiles(event.currentTarget)} />
-      </label>
-      {Object.keys(options.files ?? {}).map((name) => (
-        <div class="field">
-          <code>{name}</code>
-          <button class="link" aria-label={`Remove ${name}`} onClick={() => removeFile(name)}>
-            Remove
-          </button>
-        </div>
-      ))}
-      <p class="error" role="alert">
-        {problem}
-      </p>
+      <div class="field files">
+        <span>
+          Further modules and data
+          <span class="small">Choose them, or drop them here.</span>
+        </span>
+        <FilePicker label="Further modules and data" isMultiple onFiles={onAttach}>
+          Attach files
+        </FilePicker>
+      </div>
+      <ul class="attached">
+        {files.map((file) => (
+          <li>
+            <code>{inert(file.name)}</code>
+            <span class={isAbsent(file) ? "small error" : "small"}>{condition(file)}</span>
+            <button
+              class="link"
+              aria-label={`Remove ${file.name}`}
+              onClick={() => onChange({ files: files.filter((it) => it !== file) })}
+            >
+              Remove
+            </button>
+          </li>
+        ))}
+      </ul>
+      <Mistake field="files" text={mistakes.files} />
+      <footer>
+        <button class="button primary" onClick={onRun}>
+          Run with these options
+        </button>
+      </footer>
     </Dialog>
+  );
+}
+
+function condition(file: Attachment) {
+  if (file.isOnServer) return "from the earlier run";
+  return isAbsent(file) ? "not attached" : formatBytes(sizeBytes(file));
+}
+
+const Row = (props: { field: Field; mistakes: Mistakes; children: ComponentChildren }) => (
+  <>
+    <label class="field">{props.children}</label>
+    <Mistake field={props.field} text={props.mistakes[props.field]} />
+  </>
+);
+
+function Mistake({ field, text }: { field: Field; text?: string }) {
+  const line = useRef<HTMLParagraphElement>(null);
+  useLayoutEffect(() => void line.current?.scrollIntoView({ block: "nearest" }), [text]);
+  if (!text) return null;
+  return (
+    <p class="error mistake" id={`${field}-mistake`} role="alert" ref={line}>
+      {inert(text)}
+    </p>
   );
 }

@@ -1,6 +1,9 @@
-import { useRef } from "preact/hooks";
+import { inert } from "../wording";
+import { describeInputs, type Draft } from "./draft";
+import { FilePicker } from "./FilePicker";
 
 interface Props {
+  draft: Draft;
   isBusy: boolean;
   onRun: () => void;
   onExample: (code: string) => void;
@@ -8,48 +11,47 @@ interface Props {
   onOptions: () => void;
 }
 
-export function Toolbar({ isBusy, onRun, onExample, onFile, onOptions }: Props) {
-  const picker = useRef<HTMLInputElement>(null);
+export function Toolbar({ draft, isBusy, onRun, onExample, onFile, onOptions }: Props) {
+  const inputs = describeInputs(draft).join(", ");
   return (
-    <div class="toolbar">
-      <button
-        class="button primary"
-        aria-keyshortcuts="Control+Enter"
-        aria-disabled={isBusy}
-        onClick={onRun}
-      >
-        Run <kbd aria-hidden="true">Ctrl-Enter</kbd>
-      </button>
-      <select
-        aria-label="Examples"
-        value=""
-        onChange={({ currentTarget: menu }) => {
-          onExample(EXAMPLES[Number(menu.value)]!.code);
-          menu.value = "";
-        }}
-      >
-        <option value="" disabled>
-          Examples
-        </option>
-        {EXAMPLES.map(({ title }, index) => (
-          <option value={index}>{title}</option>
-        ))}
-      </select>
-      <button class="button" onClick={() => picker.current!.click()}>
-        Open file
-      </button>
-      <input
-        type="file"
-        hidden
-        ref={picker}
-        onChange={({ currentTarget: input }) => {
-          if (input.files?.[0]) onFile(input.files[0]);
-          input.value = "";
-        }}
-      />
-      <button class="button" onClick={onOptions}>
-        Options
-      </button>
-    </div>
+    <>
+      <div class="toolbar">
+        <button
+          class="button primary"
+          aria-keyshortcuts="Control+Enter"
+          aria-disabled={isBusy}
+          onClick={onRun}
+        >
+          Run <kbd aria-hidden="true">Ctrl-Enter</kbd>
+        </button>
+        <select
+          aria-label="Examples"
+          value=""
+          onChange={({ currentTarget: menu }) => {
+            onExample(EXAMPLES[Number(menu.value)]!.code);
+            menu.value = "";
+          }}
+        >
+          <option value="" disabled>
+            Examples
+          </option>
+          {EXAMPLES.map(({ title }, index) => (
+            <option value={index}>{title}</option>
+          ))}
+        </select>
+        <FilePicker onFiles={([file]) => onFile(file!)}>Open file</FilePicker>
+        <button class="button takes-files" onClick={onOptions}>
+          Options
+        </button>
+      </div>
+      {inputs && (
+        <p class="inputs small takes-files">
+          <span>Runs with {inert(inputs)}.</span>
+          <button class="link" onClick={onOptions}>
+            Change
+          </button>
+        </p>
+      )}
+    </>
   );
 }

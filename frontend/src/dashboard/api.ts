@@ -1,22 +1,14 @@
 import type { Report, RulePage } from "../report";
+import type { Given } from "./options";
 import { apiKey, findRun } from "./storage";
 
 export interface Job {
   id: string;
   state: "queued" | "running" | "done" | "failed" | "cancelled";
   error: string | null;
+  /** Null for a job that an earlier release stored. */
+  submission: (Given & { code: string | null; files: string[] }) | null;
   report: Report | null;
-}
-
-/** Only what the user chose: a server may have other defaults than ours. */
-export interface Options {
-  device?: string;
-  timeout_s?: number;
-  memory_mb?: number;
-  gpu_memory_mb?: number;
-  seed?: number;
-  fix?: boolean;
-  files?: Record<string, { base64: string }>;
 }
 
 export class ApiError extends Error {
@@ -36,7 +28,6 @@ export class ApiError extends Error {
 const jobPath = (id: string) => `/v1/jobs/${encodeURIComponent(id)}`;
 
 export const isOpen = (job: Job) => job.state === "queued" || job.state === "running";
-export const htmlUrl = (id: string) => `${jobPath(id)}/report.html`;
 
 async function request(path: string, init: RequestInit = {}): Promise<Response> {
   const headers = new Headers(init.headers);
@@ -50,16 +41,29 @@ async function request(path: string, init: RequestInit = {}): Promise<Response> 
   throw new ApiError(detail, response.status);
 }
 
-const asOwner = (id: string, method: string) => {
-  const token = findRun(id)?.token;
-  return { method, headers: token ? { "Job-Token": token } : undefined };
-};
+function tokenOf(id?: string): Record<string, string> {
+  const token = id && findRun(id)?.token;
+  return token ? { "Job-Token": token } : {};
+}
 
-export async function submit(code: string, options: Options) {
+async function asOwner(id: string, method: string, path = "") {
+  try {
+    return await request(jobPath(id) + path, { method, headers: tokenOf(id) });
+  } catch (error) {
+    if ((error as ApiError).status !== 403) throw error;
+    const what = method === "DELETE" ? "This report was not deleted" : "This run goes on";
+    throw new ApiError(
+      `${what}. Only the browser or the API key that started it may do that.`,
+      403,
+    );
+  }
+}
+
+export async function submit(body: { code: string; based_on?: string }) {
   const response = await request("/v1/jobs", {
     method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ ...options, code }),
+    headers: { "Content-Type": "application/json", ...tokenOf(body.based_on) },
+    body: JSON.stringify(body),
   });
   return { job: (await response.json()) as Job, token: response.headers.get("Job-Token") ?? "" };
 }
@@ -67,8 +71,9 @@ export async function submit(code: string, options: Options) {
 export const getJob = async (id: string, waitS: number, signal: AbortSignal): Promise<Job> =>
   (await request(`${jobPath(id)}?wait=${waitS}`, { signal })).json();
 
-export const cancel = (id: string) => request(`${jobPath(id)}/cancel`, asOwner(id, "POST"));
-export const erase = (id: string) => request(jobPath(id), asOwner(id, "DELETE"));
+export const cancel = (id: string) => asOwner(id, "POST", "/cancel");
+export const erase = (id: string) => asOwner(id, "DELETE");
+export const savedPage = async (id: string) => (await request(`${jobPath(id)}/report.html`)).blob();
 export const forumReply = async (id: string) => (await request(`${jobPath(id)}/report.md`)).text();
 export const rulePages = async (): Promise<RulePage[]> => (await request("/rules.json")).json();
 

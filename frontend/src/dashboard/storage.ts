@@ -8,10 +8,14 @@ export interface Run {
   token: string;
   title: string;
   startedAt: number;
+  // See labels.ts. An entry that an earlier release wrote has none of these.
+  name?: string;
+  change?: string;
+  inputs?: string;
 }
 
 // Storage can be switched off, full or damaged, and the page works without it.
-function read(area: "localStorage" | "sessionStorage", key: string): unknown {
+export function read(area: "localStorage" | "sessionStorage", key: string): unknown {
   try {
     return JSON.parse(window[area].getItem(`gradclinic.${key}`) ?? "null");
   } catch {
@@ -19,10 +23,15 @@ function read(area: "localStorage" | "sessionStorage", key: string): unknown {
   }
 }
 
-function write(area: "localStorage" | "sessionStorage", key: string, value: unknown) {
+/** Null erases the entry. Returns whether it worked. */
+export function write(area: "localStorage" | "sessionStorage", key: string, value: unknown) {
   try {
-    window[area].setItem(`gradclinic.${key}`, JSON.stringify(value));
-  } catch {}
+    if (value === null) window[area].removeItem(`gradclinic.${key}`);
+    else window[area].setItem(`gradclinic.${key}`, JSON.stringify(value));
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 export function recentRuns(): Run[] {

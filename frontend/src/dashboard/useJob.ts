@@ -7,12 +7,15 @@ import { forgetRun, nameRun } from "./storage";
 const WAIT_S = 25;
 const RETRY_PAUSE_MS = 1000;
 const MAX_TITLE_CHARS = 160;
+const UNREPORTED: Record<string, string> = {
+  cancelled: "The run was cancelled.",
+  failed: "The service failed.",
+};
 
 interface Watch {
   id: string | null;
-  /** Set once the job has ended. */
   job?: Job;
-  /** Set while it has not. */
+  /** Set until the job has ended. */
   progress?: string;
   error?: Error;
 }
@@ -25,11 +28,11 @@ export function useJob(id: string | null): Watch {
     const stop = new AbortController();
     const update = (change: Omit<Watch, "id">) =>
       stop.signal.aborted || setWatch({ id, ...change });
-    untilEnd(id, (progress) => update({ progress }), stop.signal)
+    untilEnd(id, update, stop.signal)
       .then((job) => {
         nameRun(
           id,
-          shorten(job.report ? headline(job.report) : `The run was ${job.state}.`, MAX_TITLE_CHARS),
+          shorten(job.report ? headline(job.report) : UNREPORTED[job.state]!, MAX_TITLE_CHARS),
         );
         update({ job });
       })
@@ -43,16 +46,21 @@ export function useJob(id: string | null): Watch {
   return watch.id === id ? watch : { id, progress: id === null ? undefined : "Loading" };
 }
 
-async function untilEnd(id: string, say: (message: string) => void, signal: AbortSignal) {
-  let isFollowing = false;
+async function untilEnd(
+  id: string,
+  update: (watch: Omit<Watch, "id">) => void,
+  signal: AbortSignal,
+) {
+  let job: Job | undefined;
+  const say = (progress: string) => update({ job, progress });
   for (;;) {
     try {
-      const job = await getJob(id, isFollowing ? WAIT_S : 0, signal);
+      const isFollowing = job !== undefined;
+      job = await getJob(id, isFollowing ? WAIT_S : 0, signal);
       if (!isOpen(job)) return job;
       if (!isFollowing) {
         say(job.state === "queued" ? "Waiting for a worker" : "Running");
         followProgress(id, say, signal);
-        isFollowing = true;
       }
     } catch (error) {
       if (signal.aborted || !(error instanceof ApiError && error.mayPass)) throw error;

@@ -1,79 +1,93 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useReducer, useRef, useState } from "preact/hooks";
 import type { Report } from "../report";
 import * as api from "./api";
+import * as drafts from "./draft";
+import type { Draft } from "./draft";
+import { labelsOf } from "./labels";
 import { addRun, forgetRun } from "./storage";
 import { useJob } from "./useJob";
 
 const idInAddress = () => location.pathname.match(/^\/jobs\/([^/]+)/)?.[1] ?? null;
 
-/** The job that the address names, and the requests that change it. */
+/** The job that the address names, the draft of the next run, and the requests that change them. */
 export function useRuns() {
   const [id, setId] = useState(idInAddress);
   const [isSending, setSending] = useState(false);
-  const [problem, setProblem] = useState<string | null>(null);
-  const [awaitingKey, setAwaitingKey] = useState<{ retry: () => void } | null>(null);
   /** What this page sent last, and the run that it mends, if it is a fix. */
-  const [sent, setSent] = useState<{ id: string; code: string; before?: Report } | null>(null);
+  const [sent, setSent] = useState<{ id: string; draft: Draft; before?: Report } | null>(null);
+  const [, redraw] = useReducer<number, void>((count) => count + 1, 0);
   const { job, progress, error } = useJob(id);
 
+  const own = sent?.id === id ? sent : null;
+  const given = job ? drafts.draftOf(job) : (own?.draft ?? drafts.EMPTY);
+  // The server knows neither the file's name nor the notebook, once it has read it.
+  if (own?.draft.script.code === given.script.code) given.script = own.draft.script;
+  const draft = { ...given, ...drafts.changesAt(id) };
+  const lastCode = useRef("");
+  if (job) lastCode.current = given.script.code;
+
   useEffect(() => {
-    const onPop = () => {
-      setId(idInAddress());
-      setProblem(null);
-      setSent(null);
-    };
-    addEventListener("popstate", onPop);
-    return () => removeEventListener("popstate", onPop);
+    const stop = new AbortController();
+    const onLeave = (event: Event) => drafts.hasUnsavedChanges() && event.preventDefault();
+    addEventListener("popstate", () => setId(idInAddress()), { signal: stop.signal });
+    addEventListener("beforeunload", onLeave, { signal: stop.signal });
+    return () => stop.abort();
   }, []);
 
   const open = (next: string | null) => {
     if (next !== idInAddress()) history.pushState(null, "", next ? `/jobs/${next}` : "/");
     setId(next);
-    setProblem(null);
-    setSent(null);
   };
 
-  /** Makes a request. If it needs a key, it is made again once there is one. */
-  const attempt = async (request: () => Promise<unknown>) => {
-    setProblem(null);
-    setAwaitingKey(null);
-    try {
-      await request();
-    } catch (error) {
-      if ((error as api.ApiError).status === 401) setAwaitingKey({ retry: () => attempt(request) });
-      else setProblem((error as Error).message);
+  const change = (part: Partial<Draft>, at = id) => {
+    drafts.changeAt(at, part);
+    redraw();
+  };
+
+  const run = async (next: Draft, before?: Report) => {
+    const changesBefore = drafts.changesAt(id);
+    setSending(true);
+    const { job, token } = await api
+      .submit(drafts.requestFor(next))
+      .finally(() => setSending(false));
+    const labels = labelsOf(next, lastCode.current);
+    addRun({ id: job.id, token, title: "Not finished yet", startedAt: Date.now(), ...labels });
+
+    const files = drafts.filesOf(job.id, job.submission!.files);
+    const { script } = drafts.changesAt(id);
+    // What was typed while the request was on its way goes along.
+    if (script && script !== changesBefore.script && script !== next.script) {
+      drafts.changeAt(job.id, { script });
     }
+    // Going back to a report shows the script that it is about, unless that would lose an edit.
+    const hasRun = before !== undefined || next.script.code === draft.script.code;
+    if (hasRun && id) drafts.forgetChangesAt(id);
+    else if (hasRun) drafts.changeAt(null, files);
+    setSent({ id: job.id, draft: { ...next, ...files }, before });
+    open(job.id);
   };
 
-  const run = (code: string, options: api.Options, before?: Report) =>
-    attempt(async () => {
-      if (!code.trim()) throw new Error("There is nothing to run. Paste a script first.");
-      setSending(true);
-      const { job, token } = await api.submit(code, options).finally(() => setSending(false));
-      addRun({ id: job.id, token, title: "A run that was left unfinished", startedAt: Date.now() });
-      open(job.id);
-      setSent({ id: job.id, code, before });
-    });
-
-  const erase = () =>
-    attempt(async () => {
-      await api.erase(id!);
-      forgetRun(id!);
-      history.replaceState(null, "", "/");
-      open(null);
-    });
+  const erase = async () => {
+    await api.erase(id!);
+    const edited = drafts.changesAt(id).script;
+    forgetRun(id!);
+    drafts.forgetChangesAt(id);
+    if (drafts.changesAt(null).script?.code === given.script.code) drafts.forgetChangesAt(null);
+    if (edited && !drafts.changesAt(null).script?.code) drafts.changeAt(null, { script: edited });
+    history.replaceState(null, "", "/");
+    setId(null);
+  };
 
   return {
     id,
     job,
-    sent: sent?.id === id ? sent : null,
+    draft,
+    before: own?.before,
     progress: isSending ? "Sending" : progress,
-    problem: problem ?? error?.message ?? null,
-    awaitingKey,
-    dismissKey: () => setAwaitingKey(null),
-    cancel: id && !isSending ? () => attempt(() => api.cancel(id)) : null,
-    attempt,
+    error,
+    cancel: id && !isSending ? () => api.cancel(id) : null,
     open,
+    change,
     run,
     erase,
   };

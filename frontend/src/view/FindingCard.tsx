@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import type { Finding, Fix } from "../report";
 import { findingMarks } from "../source/marks";
 import { formatFigure, inert, spaced, splitLines } from "../wording";
@@ -13,7 +14,7 @@ const DIFF_CLASSES: Record<string, string> = { "+": "added", "-": "removed", "@"
 interface Props {
   finding: Finding;
   isAnswer: boolean;
-  onApply?: (fix: Fix) => void;
+  onApply?: (finding: Finding, fix: Fix) => void;
   onExplain: (code: string) => void;
 }
 
@@ -44,7 +45,20 @@ export function FindingCard({ finding, isAnswer, onApply, onExplain }: Props) {
           ))}
         </dl>
       )}
-      {finding.fix && <FixView fix={finding.fix} onApply={onApply} />}
+      {finding.fix && (
+        <FixView
+          fix={finding.fix}
+          label="Fix"
+          badge={finding.fix.verified ? "Verified fix" : "Fix, not verified"}
+        >
+          {onApply && (
+            <button class="button primary" onClick={() => onApply(finding, finding.fix!)}>
+              Apply the fix and run again
+            </button>
+          )}
+        </FixView>
+      )}
+      <Alternatives finding={finding} onApply={onApply} />
     </section>
   );
 }
@@ -59,13 +73,48 @@ function diffLines(diff: string) {
   return lines.map((line) => (isCode(line) ? `${line[0] ?? ""} ${line.slice(1 + shared)}` : line));
 }
 
-function FixView({ fix, onApply }: { fix: Fix; onApply?: (fix: Fix) => void }) {
+function Alternatives({ finding, onApply }: Pick<Props, "finding" | "onApply">) {
+  const { alternatives = [], question } = finding;
+  if (!alternatives.length) return null;
   return (
-    <section class="fix" aria-label="Fix">
+    <section class="alternatives" aria-label="Possible edits">
+      <div class="question">
+        <p class="small">
+          {alternatives.length > 1
+            ? "The run does not show which of these edits is right, so none is verified."
+            : "The run does not show whether this edit is right, so it is not verified."}
+        </p>
+        {question && (
+          <h3>
+            <Prose text={question} />
+          </h3>
+        )}
+      </div>
+      {alternatives.map((edit, index) => (
+        <FixView fix={edit} label={`Edit ${index + 1}`} badge={`Edit ${index + 1}, not verified`}>
+          {onApply && (
+            <button class="button" onClick={() => onApply(finding, edit)}>
+              Apply edit {index + 1} in the editor
+            </button>
+          )}
+        </FixView>
+      ))}
+    </section>
+  );
+}
+
+interface FixProps {
+  fix: Fix;
+  label: string;
+  badge: string;
+  children: ComponentChildren;
+}
+
+function FixView({ fix, label, badge, children }: FixProps) {
+  return (
+    <section class="fix" aria-label={label}>
       <h3>
-        <span class={`badge ${fix.verified ? "ok" : "warning"}`}>
-          {fix.verified ? "Verified fix" : "Fix, not verified"}
-        </span>{" "}
+        <span class={`badge ${fix.verified ? "ok" : "warning"}`}>{badge}</span>{" "}
         <Prose text={fix.summary} />
       </h3>
       <pre class="diff">
@@ -92,11 +141,7 @@ function FixView({ fix, onApply }: { fix: Fix; onApply?: (fix: Fix) => void }) {
           </li>
         ))}
       </ul>
-      {onApply && (
-        <button class="button primary" onClick={() => onApply(fix)}>
-          Apply the fix and run again
-        </button>
-      )}
+      {children}
     </section>
   );
 }

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { problems, type Fix, type Place, type Report } from "../report";
+import { problems, type Finding, type Fix, type Place, type Report } from "../report";
 import { failureMarks } from "../source/marks";
 import { formatTime, headline, inert, OUTCOMES, shorten, whole } from "../wording";
 import { Failure } from "./Failure";
@@ -24,12 +24,13 @@ interface Props {
   /** The run that a fix was applied to, to compare with. */
   before?: Report;
   onExplain: (code: string) => void;
-  // A saved report has neither of these.
+  // A saved report has none of these.
+  nextStep?: ComponentChildren;
   actions?: ComponentChildren;
-  onApply?: (fix: Fix) => void;
+  onApply?: (finding: Finding, fix: Fix) => void;
 }
 
-export function ReportView({ report, before, actions, onApply, onExplain }: Props) {
+export function ReportView({ report, before, nextStep, actions, onApply, onExplain }: Props) {
   const { memory, environment } = report;
   const hasProblem = problems(report).length > 0;
   const warnings = report.warnings.map((it) => {
@@ -38,7 +39,7 @@ export function ReportView({ report, before, actions, onApply, onExplain }: Prop
   });
   return (
     <article class="report">
-      {!hasProblem && <Ending report={report} />}
+      {!hasProblem && <Ending report={report}>{nextStep}</Ending>}
       {report.findings.map((finding, index) => (
         <FindingCard
           finding={finding}
@@ -47,8 +48,12 @@ export function ReportView({ report, before, actions, onApply, onExplain }: Prop
           onExplain={onExplain}
         />
       ))}
+      {hasProblem && !report.traceback && report.outcome !== "ok" ? (
+        <Ending report={report}>{nextStep}</Ending>
+      ) : (
+        hasProblem && nextStep
+      )}
       {actions}
-      {hasProblem && !report.traceback && report.outcome !== "ok" && <Ending report={report} />}
       {report.quoted_error && (
         <p>
           <Prose text={report.quoted_error.verdict} />
@@ -97,7 +102,7 @@ function comparison(report: Report, before?: Report): Comparison | undefined {
 }
 
 /** How the run ended: the answer, where no finding gives a better one. */
-function Ending({ report }: { report: Report }) {
+function Ending({ report, children }: { report: Report; children: ComponentChildren }) {
   const isOk = report.outcome === "ok";
   const Heading = problems(report).length ? "h2" : "h1";
   return (
@@ -109,6 +114,7 @@ function Ending({ report }: { report: Report }) {
         <Prose text={shorten(headline({ ...report, findings: [] }), 600)} />
       </Heading>
       {!isOk && <Excerpt marks={failureMarks(report)} />}
+      {children}
     </section>
   );
 }

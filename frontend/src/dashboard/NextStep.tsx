@@ -1,0 +1,50 @@
+import type { Report } from "../report";
+import { inert, whole } from "../wording";
+import type { Job } from "./api";
+import { FilePicker } from "./FilePicker";
+import { NUMBERS } from "./options";
+
+export type Limit = "timeout_s" | "memory_mb";
+
+interface Props {
+  job: Job;
+  report: Report;
+  onRaise: (limit: Limit, from: number, to: number) => void;
+  onAttach: (files: File[]) => void;
+}
+
+/** The files that the script asked for, under the names by which it would find them. */
+export const wantedFiles = (report: Report | null) =>
+  (report?.missing ?? [])
+    .filter(({ kind }) => kind !== "name")
+    .map(({ kind, name }) => (kind === "module" ? `${name.replaceAll(".", "/")}.py` : name))
+    .map((name) => name.replace(/^(\.\/)+/, ""))
+    .filter((name) => name.split("/").every((part) => !["", ".", ".."].includes(part)));
+
+/** What gets a run further, where one of our limits or a missing file has stopped it. */
+export function NextStep({ job, report, onRaise, onAttach }: Props) {
+  const raise = (limit: Limit, factor: number, least: number) => {
+    const from = job.submission?.[limit] ?? NUMBERS[limit].usual;
+    const to = Math.max(Math.ceil(from * factor), least);
+    return (
+      <button class="button primary" onClick={() => onRaise(limit, from, to)}>
+        Run again with {whole(to)} {NUMBERS[limit].unit}
+      </button>
+    );
+  };
+  // More of the host's memory does nothing for a script that filled its GPU.
+  const filledGpu = /(CUDA|GPU) (out of )?memory/.test(report.summary + report.traceback?.message);
+  const files = wantedFiles(report).filter((name) => !name.endsWith(".py"));
+  const modules = report.missing.some(({ kind }) => kind === "module");
+  return (
+    <div class="next-step">
+      {report.outcome === "timeout" && raise("timeout_s", 3, NUMBERS.timeout_s.usual)}
+      {report.outcome === "out-of-memory" && !filledGpu && raise("memory_mb", 2, 2048)}
+      {(files.length > 0 || modules) && (
+        <FilePicker isMultiple isPrimary onFiles={onAttach}>
+          Attach {files.length === 1 && !modules ? inert(files[0]!) : "your files"} and run again
+        </FilePicker>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,101 @@
+// A job's options: as they are typed, as they are sent, and what can be wrong with them.
+import { whole } from "../wording";
+
+/** Only what the user chose, since a server may have other defaults. Numbers are as typed. */
+export type Options = Partial<Record<NumberName | "device", string>> & { fix?: boolean };
+export type NumberName = keyof typeof NUMBERS;
+export type Field = NumberName | "device" | "files";
+export type Mistakes = Partial<Record<Field, string>>;
+
+const isWhole = (least: number, most: number) => (value: number) =>
+  Number.isInteger(value) && value >= least && value <= most;
+
+export const NUMBERS = {
+  timeout_s: {
+    name: "Time limit",
+    unit: "seconds",
+    usual: 20,
+    allows: (value: number) => value > 0 && value <= 86_400,
+    advice: "Give a number of seconds above 0 and below one day, such as 60.",
+  },
+  memory_mb: {
+    name: "Memory limit",
+    unit: "MB",
+    usual: 2048,
+    allows: isWhole(16, 2 ** 24),
+    advice: "Give a whole number of MB, at least 16, such as 4096.",
+  },
+  gpu_memory_mb: {
+    name: "GPU memory cap",
+    unit: "MB",
+    usual: "none",
+    allows: isWhole(2, 2 ** 24),
+    advice: "Give a whole number of MB, at least 2, such as 8192. Leave it empty for no cap.",
+  },
+  seed: {
+    name: "Random seed",
+    unit: "",
+    usual: 0,
+    allows: isWhole(0, 2 ** 32 - 1),
+    advice: "Give a whole number from 0 to 4294967295.",
+  },
+};
+export const NUMBER_NAMES = Object.keys(NUMBERS) as NumberName[];
+
+/** Null for an empty field. A comma is refused: it marks thousands here and decimals there. */
+export const numberIn = (options: Options, name: NumberName) =>
+  options[name]?.trim() ? Number(options[name].normalize("NFKC")) : null;
+
+export function mistakesIn(options: Options): Mistakes {
+  const isWrong = (name: NumberName) => {
+    const value = numberIn(options, name);
+    return value !== null && !NUMBERS[name].allows(value);
+  };
+  return Object.fromEntries(NUMBER_NAMES.filter(isWrong).map((it) => [it, NUMBERS[it].advice]));
+}
+
+/** As the API has them. Null stands for the server's default. */
+export type Given = Record<NumberName, number | null> & {
+  device: string | null;
+  fix: boolean | null;
+};
+
+export const toGiven = (options: Options) =>
+  ({
+    ...Object.fromEntries(NUMBER_NAMES.map((name) => [name, numberIn(options, name)])),
+    device: options.device ?? null,
+    fix: options.fix ?? null,
+  }) as Given;
+
+export const fromGiven = (given: Given): Options => ({
+  ...Object.fromEntries(NUMBER_NAMES.map((name) => [name, given[name]?.toString()])),
+  device: given.device ?? undefined,
+  fix: given.fix ?? undefined,
+});
+
+/** A few words for each option that was chosen. */
+export function describe(options: Options): string[] {
+  const numbers = NUMBER_NAMES.filter((it) => options[it]?.trim()).map((it) =>
+    `${NUMBERS[it].name.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())} ${options[it]} ${NUMBERS[it].unit}`.trim(),
+  );
+  const device = options.device && options.device !== "auto" ? [`device ${options.device}`] : [];
+  return [...device, ...numbers, ...(options.fix === false ? ["no search for fixes"] : [])];
+}
+
+/** The operator's maximum, if that is why the server refused an option. */
+export function maximumIn(refusal: string, name: NumberName): number | null {
+  const most = refusal.match(`^\`${name}\`: this server allows at most ([\\d.]*\\d)`)?.[1];
+  return most ? Number(most) : null;
+}
+
+/** What only the server knows to be wrong, for the field that it is about. */
+export function mistakesInRefusal(refusal: string): Mistakes | null {
+  for (const name of NUMBER_NAMES) {
+    const most = maximumIn(refusal, name);
+    if (most) return { [name]: `This server allows at most ${whole(most)} ${NUMBERS[name].unit}.` };
+  }
+  if (refusal.startsWith("`device`")) {
+    return { device: "This server has no GPU at the moment. Choose auto, which emulates one." };
+  }
+  return null;
+}

@@ -1,0 +1,170 @@
+import { useRef, useState } from "preact/hooks";
+import type { Finding, Fix, Report } from "../report";
+import type { Pane } from "../view/Workbench";
+import { whole } from "../wording";
+import type { ApiError } from "./api";
+import { isAbsent, withAttached } from "./attachments";
+import { changesAt, EMPTY, type Draft } from "./draft";
+import { findScript, MAX_SCRIPT_BYTES, readScript, tooMuchCode, type Script } from "./files";
+import { withFix } from "./merge";
+import { wantedFiles, type Limit } from "./NextStep";
+import { readNotebook } from "./notebook";
+import { maximumIn, mistakesIn, mistakesInRefusal, NUMBERS, type Mistakes } from "./options";
+import type { useNotice } from "./useNotice";
+import type { useRuns } from "./useRuns";
+
+export type OpenDialog =
+  | { kind: "options"; refusals?: Mistakes }
+  | { kind: "recent" | "delete" }
+  | { kind: "rule"; code: string }
+  | { kind: "clash"; onReplace: () => void };
+
+const WHY_NO_FILES: Record<number, string> = {
+  403: "Only the person who made this run can use its files again.",
+  404: "The run that had these files was deleted or has expired.",
+};
+const ASK_FOR_FILES = "Attach each file that is not attached, or remove it from the list.";
+
+/** What the user can do with the script, and the pane or the dialog that each step leads to. */
+export function useCommands(
+  runs: ReturnType<typeof useRuns>,
+  { say, attempt }: ReturnType<typeof useNotice>,
+) {
+  const { draft } = runs;
+  const report = runs.job?.report ?? null;
+  const [pane, setPane] = useState<Pane>(runs.id ? "report" : "script");
+  const [dialog, setDialog] = useState<OpenDialog | null>(null);
+  // Reading a file takes a moment, in which another may be dropped.
+  const latest = useRef(draft);
+  latest.current = draft;
+
+  const askToMend = (next: Draft, refusals: Mistakes) => {
+    runs.change(next);
+    setDialog({ kind: "options", refusals });
+  };
+
+  const send = async (next: Draft, before?: Report) => {
+    const { code } = next.script;
+    if (!code.trim()) throw new Error("There is nothing to run. Paste a script first.");
+    const pasted = readNotebook(code);
+    const bytes = new Blob([pasted?.code ?? code]).size;
+    if (bytes > MAX_SCRIPT_BYTES) throw tooMuchCode("The script", bytes);
+    if (next.files.some(isAbsent)) return askToMend(next, { files: ASK_FOR_FILES });
+    if (Object.keys(mistakesIn(next.options)).length) return askToMend(next, {});
+    setPane("report");
+    try {
+      await runs.run(next, before);
+    } catch (error) {
+      const why = WHY_NO_FILES[(error as ApiError).status ?? 0];
+      if (!why || !next.files.some((file) => file.isOnServer)) throw error;
+      const files = next.files.map((file) => ({ ...file, isOnServer: false }));
+      askToMend({ ...next, files }, { files: `${why} ${ASK_FOR_FILES}` });
+    }
+  };
+
+  const run = (next = draft, before?: Report, sender = send) => {
+    if (runs.progress) return;
+    setDialog(null);
+    attempt(() =>
+      sender(next, before).catch((error) => {
+        const refusals = mistakesInRefusal(error.message);
+        if (!refusals) throw error;
+        askToMend(next, refusals);
+      }),
+    );
+  };
+
+  /** Where the server allows less than was asked for, the run gets all that it allows. */
+  const raise = (limit: Limit, from: number, to: number) => {
+    const limitedTo = (value: number) => ({
+      ...draft,
+      options: { ...draft.options, [limit]: String(value) },
+    });
+    run(limitedTo(to), undefined, (next) =>
+      send(next).catch((error) => {
+        const most = maximumIn(error.message, limit);
+        if (most === null) throw error;
+        const allowed = `This server allows at most ${whole(most)} ${NUMBERS[limit].unit}`;
+        if (most <= from) {
+          throw new Error(`${allowed}, and this run had that. Use fewer steps or less data.`);
+        }
+        say({ text: `${allowed}, so the run gets that much.` });
+        return send(limitedTo(most));
+      }),
+    );
+  };
+
+  /** An example needs none of the files of the run that was shown. */
+  const example = (code: string): Draft => ({
+    ...draft,
+    script: { code },
+    files: draft.files.filter((file) => file.base64 !== undefined),
+  });
+
+  const load = (next: Draft) => {
+    const replaced = { ...EMPTY, ...changesAt(null) };
+    const { code } = replaced.script;
+    const isKept = [next.script, runs.job?.submission, ...EXAMPLES].some((it) => it?.code === code);
+    runs.change(next, null);
+    runs.open(null);
+    setPane("script");
+    const undo = () => runs.change(replaced, null);
+    say(code.trim() && !isKept ? { text: "This replaced your earlier script.", undo } : null);
+  };
+
+  const attached = (files: File[]) =>
+    withAttached(latest.current.files, files, wantedFiles(report));
+  const openFile = (file: File) =>
+    attempt(async () => load({ ...draft, script: await readScript(file) }));
+  const attachAndRun = (files: File[]) =>
+    attempt(async () => run({ ...draft, files: await attached(files) }));
+
+  const changeOptions = (change: Partial<Draft>) => {
+    runs.change(change);
+    const isAsking = (change.files ?? draft.files).some(isAbsent);
+    const files = dialog?.kind === "options" && isAsking && dialog.refusals?.files;
+    setDialog({ kind: "options", refusals: files ? { files } : {} });
+  };
+  const attachInOptions = (files: File[]) =>
+    attached(files).then(
+      (list) => changeOptions({ files: list }),
+      (error) => setDialog({ kind: "options", refusals: { files: error.message } }),
+    );
+
+  const drop = (files: File[], areFurther: boolean) => {
+    if (dialog?.kind === "options") return attachInOptions(files);
+    setDialog(null);
+    attempt(async () => {
+      const file = areFurther ? undefined : await findScript(files, draft.script.code);
+      const further = files.filter((it) => it !== file);
+      const list = await attached(further);
+      if (file) return load({ ...draft, script: await readScript(file), files: list });
+      runs.change({ files: list });
+      say({ text: `Attached ${further.map((it) => `\`${it.name}\``).join(", ")}.` });
+    });
+  };
+
+  /** A fix is run at once. An alternative only goes into the editor, for the user to judge. */
+  const apply = (finding: Finding, fix: Fix) => {
+    const use = (code: string) => {
+      const script: Script = { code, fileName: draft.script.fileName };
+      if (fix === finding.fix) return run({ ...draft, script }, report!);
+      runs.change({ script });
+      setDialog(null);
+      setPane("script");
+      const undo = () => runs.change({ script: draft.script });
+      say({ text: "The edit is in the editor. It is not verified, so read it first.", undo });
+    };
+    const code = withFix(draft.script.code, report!.source.text, finding, fix);
+    if (code === null) setDialog({ kind: "clash", onReplace: () => use(fix.code) });
+    else use(code);
+  };
+
+  return {
+    ...{ pane, setPane, dialog, setDialog },
+    ...{ run, raise, apply, openFile, drop, attachAndRun, attachInOptions, changeOptions },
+    loadExample: (code: string) => load(example(code)),
+    runExample: (code: string) => run(example(code)),
+    edit: (code: string) => runs.change({ script: { code, fileName: draft.script.fileName } }),
+  };
+}
