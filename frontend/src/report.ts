@@ -1,6 +1,7 @@
 // The parts of gradclinic_worker/report.py that the page shows. Those fields are never renamed.
 
 export type Outcome = "ok" | "exception" | "timeout" | "out-of-memory" | "crashed" | "not-runnable";
+export type Verdict = "clean" | "problems" | "inconclusive";
 export type Severity = "error" | "warning" | "note";
 export type Figure = boolean | number | string | null;
 export type Category =
@@ -158,6 +159,9 @@ export interface Plot extends Place {
 
 export interface Report {
   outcome: Outcome;
+  /** A report that an older release stored has no verdict and no coverage. */
+  verdict?: Verdict | null;
+  coverage?: string[];
   summary: string;
   stopped_at: Place | null;
   duration_ms: number;
@@ -174,6 +178,7 @@ export interface Report {
   walkthrough: Walkthrough | null;
   repairs: (Place & { description: string })[];
   missing: (Place & { kind: string; name: string })[];
+  used_stand_ins?: boolean;
   // A report that an older release stored has neither.
   plots?: Plot[];
   quoted_error?: { verdict: string } | null;

@@ -1,4 +1,4 @@
-import { problems, type Figure, type Outcome, type Place, type Report } from "./report";
+import type { Figure, Outcome, Place } from "./report";
 
 export const OUTCOMES: Record<Outcome, string> = {
   ok: "Ran to its end",
@@ -44,12 +44,6 @@ export function formatFigure(key: string, value: Figure): string {
 export function placeName({ line, file }: Place): string {
   if (line === null) return file ? inert(file) : "outside the script";
   return file ? `${inert(file)}:${line}` : `line ${line}`;
-}
-
-/** The whole report in one sentence. */
-export function headline(report: Report): string {
-  const ending = report.outcome === "ok" ? "No problems found." : report.summary;
-  return problems(report)[0]?.title ?? (ending || `${OUTCOMES[report.outcome]}.`);
 }
 
 // Persian, Indic scripts and emoji need joiners and direction marks. They follow a character of

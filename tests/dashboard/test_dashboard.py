@@ -368,3 +368,9 @@ def test_alternatives_replace_each_other_and_no_edit_is_lost_without_asking(show
     button(page, "Apply edit 1 in the editor").click()
     button(page, "Discard my edits").click()
     expect(lines).to_have_text(["a = 2", "b = 2", "c = 3"])
+
+
+def test_a_job_stored_without_a_submission_says_that_its_inputs_are_unknown(shown_job):
+    page = shown_job(full_report())
+    expect(editor(page)).to_contain_text("hidden += scale")
+    expect(page.get_by_text("stored without its files and options")).to_be_visible()

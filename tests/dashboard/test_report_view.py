@@ -152,8 +152,48 @@ def test_a_bare_report_has_an_answer_for_every_outcome(new_page, tmp_path):
         path.write_text(render_html(report(outcome=outcome), {}))
         page.goto(path.as_uri())
         answers.append(page.get_by_role("heading", level=1).inner_text())
-    assert answers[0] == "No problems found."
     assert len(set(answers)) == len(answers)
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"verdict": "clean"}, None),
+        ({"verdict": "inconclusive", "coverage": ["A thread died."]}, "A thread died."),
+        (
+            {"verdict": "inconclusive", "outcome": "timeout", "coverage": ["Raise `timeout_s`."]},
+            "Raise the time limit.",
+        ),
+        ({"verdict": None, "used_stand_ins": True}, "Made-up stand-ins"),
+        ({"verdict": None}, "An earlier version"),
+    ],
+)
+def test_only_a_clean_verdict_is_green_and_any_other_says_what_is_unchecked(
+    saved_page, fields, said
+):
+    page = saved_page(report(**fields))
+    is_clean = said is None
+    assert (page.get_by_role("heading", level=1).inner_text() == "No problems found.") == is_clean
+    expect(page.locator(".card.ok")).to_have_count(int(is_clean))
+    expect(region(page, "Not checked")).to_contain_text([] if is_clean else [said])
+
+
+def test_a_phone_shows_the_whole_width_of_a_graph_at_full_size(saved_page):
+    fan = [{"id": i, "kind": "op", "name": f"ConvolutionBackward{i}"} for i in range(10, 18)]
+    edges = [{"source": 1, "target": node["id"], "kind": "next"} for node in fan]
+    nodes = reports.GRAPH["nodes"] + fan
+    page = saved_page(report(graph={"nodes": nodes, "edges": reports.GRAPH["edges"] + edges}))
+    graph = region(page, "Nodes and edges")
+    arrows = graph.locator(".edge").count()
+
+    page.set_viewport_size({"width": 360, "height": 740})
+    expect(page.get_by_label("Fit the whole graph")).to_be_hidden()
+    expect(graph.locator(".edge")).to_have_count(arrows)
+    expect(graph.locator(".row-failing")).to_contain_text([".grad: cycle"])
+    assert graph.evaluate("it => it.scrollWidth - it.clientWidth") == 0
+    assert graph.locator("svg").evaluate("it => it.getScreenCTM().a") == pytest.approx(1, abs=0.01)
+    spills = "it => it.getBBox().width > it.parentNode.querySelector('rect').getBBox().width"
+    assert not graph.locator(".node text").evaluate_all(f"all => all.some({spills})")
 
 
 @pytest.mark.parametrize("build", [full_report, lambda: reports.report_saying("x" * 200)])

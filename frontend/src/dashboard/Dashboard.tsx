@@ -3,7 +3,7 @@ import { Logo } from "../view/Logo";
 import { Prose } from "../view/parts";
 import { ReportView } from "../view/ReportView";
 import { Workbench } from "../view/Workbench";
-import { headline } from "../wording";
+import { headline } from "../verdict";
 import { Actions } from "./Actions";
 import type { Job } from "./api";
 import { ClashDialog, DeleteDialog, ExplainDialog, KeyDialog, RecentDialog } from "./dialogs";
@@ -78,6 +78,7 @@ export function Dashboard() {
   const toolbar = (
     <Toolbar
       draft={draft}
+      areInputsLost={job?.submission === null}
       isBusy={Boolean(progress)}
       onRun={() => commands.run()}
       onExample={commands.loadExample}

@@ -4,7 +4,7 @@ import type { Job } from "./api";
 import { FilePicker } from "./FilePicker";
 import { NUMBERS } from "./options";
 
-export type Limit = "timeout_s" | "memory_mb";
+export type Limit = "timeout_s" | "memory_mb" | "gpu_memory_mb";
 
 interface Props {
   job: Job;
@@ -24,7 +24,7 @@ export const wantedFiles = (report: Report | null) =>
 /** What gets a run further, where one of our limits or a missing file has stopped it. */
 export function NextStep({ job, report, onRaise, onAttach }: Props) {
   const raise = (limit: Limit, factor: number, least: number) => {
-    const from = job.submission?.[limit] ?? NUMBERS[limit].usual;
+    const from = job.submission?.[limit] ?? Number(NUMBERS[limit].usual);
     const to = Math.max(Math.ceil(from * factor), least);
     return (
       <button class="button primary" onClick={() => onRaise(limit, from, to)}>
@@ -33,13 +33,16 @@ export function NextStep({ job, report, onRaise, onAttach }: Props) {
     );
   };
   // More of the host's memory does nothing for a script that filled its GPU.
-  const filledGpu = /(CUDA|GPU) (out of )?memory/.test(report.summary + report.traceback?.message);
+  const filledGpu = report.summary.includes("GPU memory");
+  const lackedTime =
+    report.outcome === "timeout" || report.coverage?.some((it) => it.includes("`timeout_s`"));
   const files = wantedFiles(report).filter((name) => !name.endsWith(".py"));
   const modules = report.missing.some(({ kind }) => kind === "module");
   return (
     <div class="next-step">
-      {report.outcome === "timeout" && raise("timeout_s", 3, NUMBERS.timeout_s.usual)}
+      {lackedTime && raise("timeout_s", 3, NUMBERS.timeout_s.usual)}
       {report.outcome === "out-of-memory" && !filledGpu && raise("memory_mb", 2, 2048)}
+      {filledGpu && job.submission?.gpu_memory_mb && raise("gpu_memory_mb", 2, 0)}
       {(files.length > 0 || modules) && (
         <FilePicker isMultiple isPrimary onFiles={onAttach}>
           Attach {files.length === 1 && !modules ? inert(files[0]!) : "your files"} and run again

@@ -2,8 +2,13 @@ import { inert } from "../wording";
 import { describeInputs, type Draft } from "./draft";
 import { FilePicker } from "./FilePicker";
 
+const INPUTS_LOST =
+  "This run was stored without its files and options. If it had any, give them again.";
+
 interface Props {
   draft: Draft;
+  /** The job is from a release that did not store its files and options. */
+  areInputsLost: boolean;
   isBusy: boolean;
   onRun: () => void;
   onExample: (code: string) => void;
@@ -11,7 +16,8 @@ interface Props {
   onOptions: () => void;
 }
 
-export function Toolbar({ draft, isBusy, onRun, onExample, onFile, onOptions }: Props) {
+export function Toolbar(props: Props) {
+  const { draft, areInputsLost, isBusy, onRun, onExample, onFile, onOptions } = props;
   const inputs = describeInputs(draft).join(", ");
   return (
     <>
@@ -44,9 +50,9 @@ export function Toolbar({ draft, isBusy, onRun, onExample, onFile, onOptions }: 
           Options
         </button>
       </div>
-      {inputs && (
+      {(inputs || areInputsLost) && (
         <p class="inputs small takes-files">
-          <span>Runs with {inert(inputs)}.</span>
+          <span>{inputs ? `Runs with ${inert(inputs)}.` : INPUTS_LOST}</span>
           <button class="link" onClick={onOptions}>
             Change
           </button>

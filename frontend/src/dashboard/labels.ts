@@ -9,10 +9,10 @@ const filledLines = (code: string) =>
     .map((line) => line.trim())
     .filter(Boolean);
 
-/** The file's name, its first class or function, or else its first line of its own. */
+/** The file's name, its opening comment, its first class or function, or else its first line of its own. */
 function scriptName({ code, fileName }: Draft["script"]): string {
   const lines = filledLines(code).filter((line) => !/^(import |from |#!|```|["']{3}$)/.test(line));
-  const heading = lines[0]?.startsWith("#") ? lines[0] : undefined;
+  const heading = lines[0]?.match(/^#\W*(\w.*)/)?.[1];
   return fileName ?? heading ?? lines.find((it) => /^(class|def) /.test(it)) ?? lines[0] ?? "";
 }
 

@@ -75,9 +75,12 @@ export const fromGiven = (given: Given): Options => ({
 
 /** A few words for each option that was chosen. */
 export function describe(options: Options): string[] {
-  const numbers = NUMBER_NAMES.filter((it) => options[it]?.trim()).map((it) =>
-    `${NUMBERS[it].name.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())} ${options[it]} ${NUMBERS[it].unit}`.trim(),
-  );
+  const mistakes = mistakesIn(options);
+  const numbers = NUMBER_NAMES.filter((it) => options[it]?.trim()).map((it) => {
+    const name = NUMBERS[it].name.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase());
+    if (it in mistakes) return `a ${name} that is not valid`;
+    return `${name} ${numberIn(options, it)} ${NUMBERS[it].unit}`.trim();
+  });
   const device = options.device && options.device !== "auto" ? [`device ${options.device}`] : [];
   return [...device, ...numbers, ...(options.fix === false ? ["no search for fixes"] : [])];
 }

@@ -1,5 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
-import { headline, shorten } from "../wording";
+import { headline } from "../verdict";
+import { shorten } from "../wording";
 import { ApiError, followProgress, getJob, isOpen, type Job } from "./api";
 import { forgetRun, nameRun } from "./storage";
 

@@ -1,4 +1,5 @@
 import { problems, type Finding, type Place, type Report, type Severity } from "../report";
+import { toneOf } from "../verdict";
 
 /** A labelled line. The cause has its finding's severity; the others are `related`. */
 export interface Mark extends Place {
@@ -22,12 +23,14 @@ export function reportMarks(report: Report): Mark[] {
   return [...findingMarks(first), ...causes];
 }
 
-export function failureMarks({ traceback, stopped_at, forward_origin }: Report): Mark[] {
+export function failureMarks(report: Report): Mark[] {
+  const { traceback, stopped_at, forward_origin } = report;
+  const kind = toneOf(report) === "error" ? "error" : "warning";
   const marks: Mark[] = [];
   const add = (place: Place, label: string, kind: Mark["kind"]) =>
     place.line !== null && marks.push({ line: place.line, file: place.file, label, kind });
-  if (traceback) add(traceback, `${traceback.type} raised here`, "error");
-  else if (stopped_at) add(stopped_at, "stopped here", "error");
+  if (traceback) add(traceback, `${traceback.type} raised here`, kind);
+  else if (stopped_at) add(stopped_at, "stopped here", kind);
   if (forward_origin) add(forward_origin, `made ${forward_origin.node}`, "related");
   return marks;
 }

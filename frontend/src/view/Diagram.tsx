@@ -30,7 +30,7 @@ export function Diagram({ label, width, height, arrows, centre, fits, children }
       centre.x * scale - view.clientWidth / 2,
       centre.y * scale - view.clientHeight / 2,
     );
-  }, [centre.x, centre.y, fits]);
+  }, [centre.x, centre.y, width, fits]);
 
   return (
     <div

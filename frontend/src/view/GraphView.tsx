@@ -5,21 +5,26 @@ import { Box, Diagram, Key } from "./Diagram";
 import { layOut } from "./graph-layout";
 import { SelectionContext, useLink } from "./link";
 import { Section } from "./parts";
+import { useNarrowWidth } from "./useNarrowWidth";
 
 export function GraphView({ graph }: { graph: Graph }) {
   const link = useLink();
   const selected = useContext(SelectionContext);
   const [fits, setFits] = useState(false);
-  const { boxes, omitted, ...sheet } = useMemo(() => layOut(graph, link.code), [graph, link]);
+  const [ruler, narrowWidth] = useNarrowWidth<HTMLParagraphElement>();
+  const { boxes, omitted, ...sheet } = useMemo(
+    () => layOut(graph, link.code, narrowWidth),
+    [graph, link, narrowWidth],
+  );
   const has = (kind: string) => boxes.some(({ node }) => node.kind === kind && !node.apart);
   return (
     <Section title="Autograd graph">
-      <p>
+      <p ref={ruler}>
         Each forward op leaves a node, which may save tensors for its gradient. Backward follows the
         arrows down, and frees what the nodes saved. Everything that an arrow leads to stays in
         memory.
       </p>
-      <label class="small">
+      <label class="small" hidden={narrowWidth !== null}>
         <input
           type="checkbox"
           checked={fits}
@@ -27,7 +32,7 @@ export function GraphView({ graph }: { graph: Graph }) {
         />{" "}
         Fit the whole graph
       </label>
-      <Diagram label="Nodes and edges" fits={fits} {...sheet}>
+      <Diagram label="Nodes and edges" fits={fits && !narrowWidth} {...sheet}>
         {boxes.map(({ node, rows, frame, inCycle }) => (
           <Box
             {...{ rows, frame }}

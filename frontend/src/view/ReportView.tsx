@@ -1,7 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { problems, type Finding, type Fix, type Place, type Report } from "../report";
 import { failureMarks } from "../source/marks";
-import { formatTime, headline, inert, OUTCOMES, shorten, whole } from "../wording";
+import { ending, gaps, toneOf } from "../verdict";
+import { formatTime, inert, OUTCOMES, shorten, whole } from "../wording";
 import { Failure } from "./Failure";
 import { FindingCard } from "./FindingCard";
 import { GraphView } from "./GraphView";
@@ -51,7 +52,7 @@ export function ReportView({ report, before, nextStep, actions, onApply, onExpla
       {hasProblem && !report.traceback && report.outcome !== "ok" ? (
         <Ending report={report}>{nextStep}</Ending>
       ) : (
-        hasProblem && nextStep
+        hasProblem && <Gaps report={report}>{nextStep}</Gaps>
       )}
       {actions}
       {report.quoted_error && (
@@ -101,21 +102,52 @@ function comparison(report: Report, before?: Report): Comparison | undefined {
   return before && { when: "before", memory: before.memory, isAboutMemory: isAboutMemory(before) };
 }
 
+interface EndingProps {
+  report: Report;
+  children: ComponentChildren;
+}
+
 /** How the run ended: the answer, where no finding gives a better one. */
-function Ending({ report, children }: { report: Report; children: ComponentChildren }) {
+function Ending({ report, children }: EndingProps) {
   const isOk = report.outcome === "ok";
   const Heading = problems(report).length ? "h2" : "h1";
   return (
-    <section class={`card ${isOk ? "ok" : "error"}`}>
+    <section class={`card ${toneOf(report)}`}>
       <div class="card-top">
+        {report.verdict === "inconclusive" && <span class="badge">Inconclusive</span>}
         <span class="badge">{OUTCOMES[report.outcome]}</span>
       </div>
       <Heading>
-        <Prose text={shorten(headline({ ...report, findings: [] }), 600)} />
+        <Prose text={shorten(ending(report), 600)} />
       </Heading>
+      {isOk && report.verdict !== "clean" && report.summary && (
+        <p>
+          <Prose text={report.summary} />
+        </p>
+      )}
       {!isOk && <Excerpt marks={failureMarks(report)} />}
-      {children}
+      <Gaps report={report}>{children}</Gaps>
     </section>
+  );
+}
+
+/** What was not checked, and the buttons that take the check further. */
+function Gaps({ report, children }: EndingProps) {
+  const sentences = gaps(report);
+  return (
+    <>
+      {sentences.length > 0 && (
+        <section class="gaps" aria-label="Not checked">
+          <h3>Not checked</h3>
+          {sentences.map((text) => (
+            <p>
+              <Prose text={text} />
+            </p>
+          ))}
+        </section>
+      )}
+      {children}
+    </>
   );
 }
 

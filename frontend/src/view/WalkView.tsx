@@ -5,16 +5,15 @@ import { Box, Diagram, Key } from "./Diagram";
 import { useLink } from "./link";
 import { LineCode, PlaceLink, Prose, Section } from "./parts";
 import { middleOf } from "./sheet";
+import { useNarrowWidth } from "./useNarrowWidth";
 import { layOutWalk } from "./walk-layout";
 
 /** Steps through the lines, and shows what each does to the graph. */
 export function WalkView({ walk }: { walk: Walkthrough }) {
   const link = useLink();
   const [index, setIndex] = useState(0);
-  const layout = useMemo(
-    () => layOutWalk(walk, link.code, matchMedia("(width < 560px)").matches),
-    [walk, link],
-  );
+  const [ruler, narrowWidth] = useNarrowWidth<HTMLDivElement>();
+  const layout = useMemo(() => layOutWalk(walk, link.code, narrowWidth), [walk, link, narrowWidth]);
   const { steps, parts } = walk;
   const step = steps[index]!;
   const last = steps.length - 1;
@@ -48,7 +47,7 @@ export function WalkView({ walk }: { walk: Walkthrough }) {
 
   return (
     <Section title="The graph, line by line">
-      <div class="stepper">
+      <div class="stepper" ref={ruler}>
         <button class="button" aria-disabled={index === 0} onClick={() => goTo(index - 1)}>
           Back
         </button>

@@ -1,6 +1,7 @@
 import type { Graph, GraphEdge, GraphNode, Place } from "../report";
 import { formatBytes, placeName, shorten, whole } from "../wording";
 import { arrange } from "./arrange";
+import { arrangeInColumn } from "./column";
 import { fitted, MAX_ROW_CHARS, middleOf, type Row } from "./sheet";
 
 const MAX_SAVED_ROWS = 4;
@@ -13,9 +14,9 @@ const APART = {
   unreached: ["not part of this graph,", "so backward does not reach it"],
 };
 
-/** The picture of a graph, node by node. */
-export function layOut(full: Graph, code: (place: Place) => string) {
-  const { graph, leavesOf } = withLeavesFolded(full);
+/** The picture of a graph, node by node. Within a `narrowWidth`, it is one column. */
+export function layOut(full: Graph, code: (place: Place) => string, narrowWidth: number | null) {
+  const { graph, leavesOf } = withLeavesFolded(full, narrowWidth ? 0 : MAX_NODES_WITH_LEAVES);
   const nodes = graph.nodes.slice(0, MAX_NODES);
   const ids = new Set(nodes.map((node) => node.id));
   const drawn = graph.edges.filter((edge) => ids.has(edge.source) && ids.has(edge.target));
@@ -31,22 +32,41 @@ export function layOut(full: Graph, code: (place: Place) => string) {
     nodeRows(node, showsCode(node) ? code(node).trim() : "", chained.has(node.id), leavesOf(node)),
   );
   const sizes = nodes.map(({ id }, index) => ({ id, rows: rows[index]! }));
-  const { frames, ...sheet } = arrange(sizes, edges, (edge) => edgeLabel(edge, edge === leak));
+  const labelOf = (edge: GraphEdge) => edgeLabel(edge, edge === leak);
+  // A lane has no room for a label, so the box that the arrow leaves has it.
+  const withLabels = ({ id, rows }: (typeof sizes)[number]) => {
+    const own = edges.filter((it) => it.source === id && (it.kind === "grad" || it === leak));
+    const labels = own.map((it): Row => ({
+      text: labelOf(it),
+      kind: it.in_cycle ? "failing" : "source",
+    }));
+    return { id, rows: [...rows, ...labels] };
+  };
+  const {
+    frames,
+    rows: shown,
+    ...sheet
+  } = narrowWidth
+    ? arrangeInColumn(sizes.map(withLabels), edges, narrowWidth)
+    : { rows, ...arrange(sizes, edges, labelOf) };
 
   const boxes = nodes.map((node, index) => ({
     node,
-    rows: rows[index]!,
+    rows: shown[index]!,
     frame: frames[index]!,
     inCycle: cycle.some((edge) => edge.source === node.id),
   }));
-  const box = boxes.find((it) => it.node.failing || it.node.apart) ?? boxes[0]!;
+  const box =
+    boxes.find((it) => it.node.failing || it.node.apart) ??
+    boxes.find((it) => it.node.id === leak?.source) ??
+    boxes[0]!;
   const centre = sheet.arrows.find((it) => it.edge === leak)?.label ?? middleOf(box.frame);
   const omitted = graph.omitted_nodes + graph.nodes.length - nodes.length;
   return { ...sheet, boxes, centre, omitted };
 }
 
 /** In a large graph, the arrows to shared weights would cross everything. Their nodes name them. */
-function withLeavesFolded(graph: Graph) {
+function withLeavesFolded(graph: Graph, maxNodes: number) {
   const targets = (id: number) =>
     graph.edges.filter((it) => it.source === id).map((it) => it.target);
   const isPlain = ({ id, failing }: GraphNode) =>
@@ -55,7 +75,7 @@ function withLeavesFolded(graph: Graph) {
     graph.edges.every(
       (it) => (it.source !== id && it.target !== id) || (it.kind === "next" && !it.in_cycle),
     );
-  const plain = graph.nodes.length > MAX_NODES_WITH_LEAVES ? graph.nodes.filter(isPlain) : [];
+  const plain = graph.nodes.length > maxNodes ? graph.nodes.filter(isPlain) : [];
   const names = new Map(plain.filter((it) => it.kind === "leaf").map((it) => [it.id, it.name]));
   // A linear layer reaches its weight through a transpose.
   for (const { id } of plain.filter((it) => it.name === "TBackward0")) {

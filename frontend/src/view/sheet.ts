@@ -32,6 +32,16 @@ export interface Arrow {
 export const fitted = (rows: Row[], maxChars = MAX_ROW_CHARS) =>
   rows.map((row) => ({ ...row, text: shorten(inert(row.text), maxChars) }));
 
+/** Each row broken into rows that fit, between words where it can be. */
+export function wrapped(rows: Row[], maxChars: number): Row[] {
+  const piece = new RegExp(`\\S.{0,${maxChars - 1}}(?= |$)|\\S{${maxChars}}`, "gu");
+  return rows.flatMap((row) => (row.text.match(piece) ?? [""]).map((text) => ({ ...row, text })));
+}
+
+/** How long a row can be in a box of this width. */
+export const charsWithin = (widthPx: number) =>
+  Math.max(Math.floor((widthPx - 3 * PADDING_PX) / CHAR_PX), 8);
+
 /** The room that these rows need. */
 export const sizeOf = (rows: Row[]) => ({
   width: Math.max(...rows.map((row) => row.text.length)) * CHAR_PX + 3 * PADDING_PX,

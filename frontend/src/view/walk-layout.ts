@@ -1,11 +1,21 @@
 import type { GraphEdge, GraphPart, PartState, Place, Walkthrough } from "../report";
 import { counted, formatBytes, placeName, whole } from "../wording";
-import { fitted, middleOf, sizeOf, type Arrow, type Frame, type Row } from "./sheet";
+import {
+  charsWithin,
+  fitted,
+  middleOf,
+  sizeOf,
+  wrapped,
+  type Arrow,
+  type Frame,
+  type Row,
+} from "./sheet";
 
 const GAP_PX = 22;
 // On a phone, the boxes lose their code so that both iterations fit side by side.
-const WIDE = { sidePx: 46, gutterPx: 56, maxChars: 32 };
-const NARROW = { sidePx: 22, gutterPx: 30, maxChars: 19 };
+const WIDE = { sidePx: 46, gutterPx: 56 };
+const NARROW = { sidePx: 14, gutterPx: 24 };
+const MAX_CHARS = 32;
 
 /**
  * A column for each iteration, with its lines in the order that they ran. Every part keeps its
@@ -14,11 +24,14 @@ const NARROW = { sidePx: 22, gutterPx: 30, maxChars: 19 };
 export function layOutWalk(
   { parts, steps }: Walkthrough,
   code: (place: Place) => string,
-  isNarrow: boolean,
+  narrowWidth: number | null,
 ) {
-  const { sidePx, gutterPx, maxChars } = isNarrow ? NARROW : WIDE;
+  const { sidePx, gutterPx } = narrowWidth ? NARROW : WIDE;
   const first = steps[0]!.iteration;
   const hasIterations = steps.some((step) => step.iteration !== first);
+  const room =
+    narrowWidth &&
+    (hasIterations ? (narrowWidth - gutterPx) / 2 - sidePx : narrowWidth - 2 * sidePx);
   const rowsOf = (part: GraphPart, state?: PartState, isGone = false) => {
     // A call or a backward can divide a line. Its code would not tell the pieces apart.
     const isDivided = parts.some(
@@ -26,15 +39,14 @@ export function layOutWalk(
     );
     const what = (part.kind === "line" && !isDivided && code(part).trim()) || part.name;
     const rows = [
-      ...heading(part, isNarrow ? "" : what, hasIterations),
+      ...heading(part, narrowWidth && hasIterations ? "" : what, hasIterations),
       ...condition(part, state, isGone),
     ];
+    if (!room) return fitted(rows, MAX_CHARS);
     const pieces = ({ text, kind }: Row) =>
-      isNarrow && kind !== "holder" ? text.split(", ") : [text];
-    return fitted(
-      rows.flatMap((row) => pieces(row).map((text) => ({ ...row, text }))),
-      maxChars,
-    );
+      hasIterations && kind !== "holder" ? text.split(", ") : [text];
+    const split = rows.flatMap((row) => pieces(row).map((text) => ({ ...row, text })));
+    return wrapped(fitted(split, MAX_CHARS), charsWithin(room));
   };
   const states = steps.flatMap((step) => step.states);
   const sizes = parts.map((part) => {
