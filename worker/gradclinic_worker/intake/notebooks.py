@@ -11,6 +11,7 @@ from pydantic_core import from_json, to_json
 from gradclinic_worker.submission import MAX_CODE_BYTES
 
 _MAX_ERROR_CHARACTERS = 2000
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def without_results(data: bytes) -> bytes:
                 "cell_type": "code",
                 "source": cell["source"],
                 "outputs": [
-                    {"ename": output["ename"], "evalue": output["evalue"][:_MAX_ERROR_CHARACTERS]}
+                    {"ename": output["ename"], "evalue": _message(output)[:_MAX_ERROR_CHARACTERS]}
                     for output in cell.get("outputs", [])
                     if "ename" in output
                 ],
@@ -64,13 +65,25 @@ def read_notebook(text: str) -> Notebook | None:
         return Notebook(
             cells=[_source(cell) for cell in code],
             errors=[
-                _plain(f"{output['ename']}: {output['evalue']}")
+                _plain(f"{output['ename']}: {_message(output)}")
                 for output in outputs
                 if "ename" in output
             ],
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def _message(error: dict[str, Any]) -> str:
+    """Colab saves "ignored" in place of the message, which is then in the traceback alone."""
+    if error["evalue"] != "ignored":
+        return str(error["evalue"])
+    start = re.compile(rf"^{re.escape(error['ename'])}: ", re.MULTILINE)
+    for entry in reversed(error.get("traceback", [])):
+        *before, message = start.split(_COLOUR_CODE.sub("", entry), maxsplit=1)
+        if before:
+            return message.strip()
+    return ""
 
 
 def _source(cell: dict[str, Any]) -> str:
