@@ -50,3 +50,12 @@ def is_within(old, new):
     if isinstance(old, list):
         return len(old) == len(new) and all(map(is_within, old, new))
     return old == new
+
+
+def is_on_disk(folder, text):
+    """In an append-only file or a snapshot."""
+    paths = [*folder.rglob("*.aof"), *folder.rglob("*.rdb")]
+    try:
+        return any(text.encode() in path.read_bytes() for path in paths)
+    except FileNotFoundError:
+        return True  # Redis is replacing its files.

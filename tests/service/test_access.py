@@ -57,11 +57,11 @@ def test_on_a_public_server_deleting_takes_the_jobs_token(make_api):
     assert api.delete(path, headers={"Job-Token": token}).status_code == 204
 
 
-def test_a_public_server_with_keys_keeps_its_metrics_to_them(make_api):
+def test_a_public_server_with_keys_keeps_its_metrics_and_nodes_to_them(make_api):
     api = make_api(public=True, api_keys=KEYS)
 
     assert api.post("/v1/jobs", json=JOB).status_code == 202
-    assert api.get("/metrics").status_code == 401
+    assert api.get("/metrics").status_code == api.get("/v1/nodes").status_code == 401
     assert api.post("/v1/jobs", json=JOB, headers={"Authorization": "Bearer x"}).status_code == 401
 
 

@@ -115,7 +115,7 @@ def test_a_second_node_takes_over_from_one_that_is_cut_off():
         assert (job.state, job.attempts, job.report.stdout) == ("done", 2, "once\n")
 
         cable.whole.set()
-        wait_until(lambda: job_id in first.log, "the first node to give the job up")
+        wait_until(lambda: job_id[:8] in first.log, "the first node to give the job up")
         assert client.get(job_id) == job
         assert second.stop() == 0
         assert client.diagnose("print('back')").stdout == "back\n"

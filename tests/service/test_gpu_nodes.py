@@ -104,10 +104,14 @@ def start_worker(redis_url):
             k: v for k, v in os.environ.items() if not k.startswith(("GRADCLINIC", "CUDA"))
         }
 
-        def start(*arguments):
+        def start(*arguments, in_a_container=False):
+            cards = folder / "container" if in_a_container else folder
+            if in_a_container:
+                cards.mkdir()
+                lay_out_cards(cards, 0, 1)
             process = subprocess.Popen(
-                [sys.executable, "-P", program, folder, *arguments],
-                env=inherited | {"GRADCLINIC_REDIS_URL": redis_url},
+                [sys.executable, "-P", program, cards, *arguments],
+                env=inherited | {"GRADCLINIC_REDIS_URL": redis_url, "GRADCLINIC_LEASE_S": "3"},
                 stderr=subprocess.PIPE,
                 text=True,
             )
@@ -131,13 +135,16 @@ def test_each_worker_takes_its_own_jobs_and_each_card_has_one_slot(api, start_wo
     wait_until(lambda: len(cards()) == 2)
     assert cards() == ["nvidia0", "nvidia1"]
     second = start_worker("--passing", "worker", "--device", "cuda")
+    third = start_worker("--passing", "worker", "--device", "cuda", in_a_container=True)
     plain = submit(api)
 
     assert {card_of(submit(api, CUDA)), card_of(submit(api, device="cuda"))} <= set(cards())
     assert job_of(api, plain)["state"] == "queued"
     start_worker("--passing", "worker", "--workers", "1")
     assert card_of(plain) is None
-    assert "a GPU runs one job at a time" in second.communicate()[1] and second.returncode == 2
+    for refused in (second, third):
+        assert "a GPU runs one job at a time" in refused.communicate()[1]
+        assert refused.returncode == 2
 
 
 def test_a_worker_whose_card_fails_the_self_test_says_so_and_is_never_listed(api, start_worker):

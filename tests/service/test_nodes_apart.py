@@ -124,7 +124,7 @@ def test_a_job_has_one_result_although_its_worker_is_cut_off(network):
     assert [(job["state"], len(job["report"]["stdout"])) for job in jobs] == [("done", 17)] * 2
     assert sorted(job["attempts"] for job in jobs) == [1, 2]
     taken_over = max(jobs, key=lambda job: job["attempts"])["id"]
-    wait_until(lambda: taken_over in cut_off.log, "the first worker to offer its own result")
+    wait_until(lambda: taken_over[:8] in cut_off.log, "the first worker to offer its own result")
     assert [ended(job_id) for job_id in ids] == jobs
     assert metric("gradclinic_reports_total") == metric("gradclinic_jobs_ended_total") == 2
     wait_until(lambda: metric("gradclinic_slots") == 2, "the first worker to join again")

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from gradclinic import Client
-from tests.service.helpers import ENDLESS
+from tests.service.helpers import ENDLESS, is_on_disk
 from tests.service.running import Command, running_service, still_alive, wait_until
 
 
@@ -93,10 +93,12 @@ def test_jobs_outlive_kills_and_stops_and_no_process_does(tmp_path):
             kill(service.process.pid, signal.SIGKILL)
             wait_until(lambda: not still_alive(processes), "its processes to end")  # noqa: B023
 
-    # SIGTERM lets a running job finish, and its waiting client hear of it.
+    # SIGTERM lets a running job finish, and its waiting client hear of it. No deleted text stays.
+    (data / "redis/temp-rewriteaof-7.aof").write_text("secret")
     with running_service(data, env=env) as service, ThreadPoolExecutor() as pool:
         client = Client(service.url)
         assert [client.get(job, wait_s=60).state for job in jobs] == ["done", "done"]
+        client.delete(client.submit("secret = 1").id)
         drained = start_job(client, "import time\ntime.sleep(1)")
         with httpx.stream("GET", f"{service.url}/v1/jobs/{drained}/events", timeout=60) as events:
             processes = service.descendants()
@@ -104,6 +106,7 @@ def test_jobs_outlive_kills_and_stops_and_no_process_does(tmp_path):
             assert b'"done"' in events.read()
         assert stopping.result() == 0
         wait_until(lambda: not still_alive(processes), "its processes to end")
+    assert not is_on_disk(data, "secret")
 
     # A second Ctrl-C does not wait.
     with running_service(data, env=env | {"GRADCLINIC_DRAIN_S": "600"}) as service:

@@ -200,17 +200,6 @@ def test_a_later_format_is_not_guessed_at(api, queue, store):
         queue.claim("cpu").submission()
 
 
-def test_a_full_store_refuses_new_jobs_and_finishes_accepted_ones(api, queue, store):
-    job_id = submit(api)
-    store.config_set("maxmemory", 1)
-
-    assert "full" in detail_of(api.post("/v1/jobs", json={"code": ""}), 503)
-    assert "full" in detail_of(api.get("/readyz"), 503)
-    assert finish(queue, queue.claim("cpu"))
-    assert job_of(api, job_id)["state"] == "done"
-    assert queue.claim("cpu") is None
-
-
 def test_without_redis_the_api_is_alive_and_accepts_nothing():
     with (
         running_redis() as (url, process),

@@ -1,7 +1,7 @@
 """What an operator can set, each as a `GRADCLINIC_*` variable. docs/operations.md lists them."""
 
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -14,6 +14,26 @@ def split_at_commas(value: object) -> object:
 
 
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(split_at_commas)]
+
+_REDIS_OPTIONS = (
+    *("db", "username", "password", "client_name", "protocol", "max_connections"),
+    *("socket_timeout", "socket_connect_timeout", "socket_keepalive", "retry_on_timeout"),
+    "health_check_interval",
+)
+
+
+def _check_redis_options(url: str) -> None:
+    from redis import ConnectionPool, RedisError
+
+    advice = f"After the ?, it may have {', '.join(_REDIS_OPTIONS)} and, on rediss://, ssl_*"
+    # No name is quoted: after a stray ?, it would be a part of the password.
+    names = parse_qs(urlsplit(url).query)
+    if not all(name in _REDIS_OPTIONS or name.startswith("ssl_") for name in names):
+        raise ValueError(f"has an option that gradclinic cannot use. {advice}")
+    try:
+        ConnectionPool.from_url(url).make_connection()  # It does not connect yet.
+    except (TypeError, ValueError, RedisError):
+        raise ValueError(f"has an option with a bad value or the wrong scheme. {advice}") from None
 
 
 class Settings(BaseSettings):
@@ -35,6 +55,7 @@ class Settings(BaseSettings):
     max_memory_mb: int = Field(default=8192, ge=16, le=2**24)
     max_queued: int = Field(default=2000, ge=1)
     max_jobs_per_client: int = Field(default=32, ge=1)
+    max_stored_mb_per_client: float | None = Field(default=None, gt=0, le=2**24)
     max_jobs_per_minute: int = Field(default=120, ge=1)
 
     lease_s: float = Field(default=10, ge=1)
@@ -56,6 +77,7 @@ class Settings(BaseSettings):
         except ValueError:
             # The original message may quote a part of the password.
             raise ValueError("has a bad port; percent-encode any / ? # in a password") from None
+        _check_redis_options(url)
         return url
 
     @field_validator("public_url")
@@ -67,6 +89,10 @@ class Settings(BaseSettings):
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("must be an address such as https://gradclinic.example.org")
         return url.rstrip("/")
+
+    @property
+    def retention_ms(self) -> int:
+        return max(1, round(self.retention_days * 86_400_000))
 
     @property
     def is_shared(self) -> bool:

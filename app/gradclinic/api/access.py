@@ -10,7 +10,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from gradclinic.api.context import CurrentContext
 from gradclinic.api.origin import host_name, is_own_host
-from gradclinic_worker.jobs.record import Record
+from gradclinic_worker.jobs.record import LOCAL_CLIENT, Record
 from gradclinic_worker.settings import Settings
 
 _bearer = HTTPBearer(scheme_name="key", description="One of GRADCLINIC_API_KEYS.", auto_error=False)
@@ -31,7 +31,7 @@ async def identify(request: Request, context: CurrentContext, credentials: Crede
             "Through its public address this server only shows reports. "
             "Its operator can set GRADCLINIC_API_KEYS or GRADCLINIC_PUBLIC.",
         )
-    return "local"
+    return LOCAL_CLIENT
 
 
 Caller = Annotated[str, Depends(identify)]

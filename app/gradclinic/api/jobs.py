@@ -17,6 +17,7 @@ from redis import RedisError
 from gradclinic.api import openapi
 from gradclinic.api.access import Caller, check_may_change
 from gradclinic.api.context import Context, CurrentContext
+from gradclinic.api.problems import store_full
 from gradclinic.api.submissions import read_submission
 from gradclinic.render import links, picture
 from gradclinic.render.html import CONTENT_SECURITY_POLICY, render_html
@@ -29,6 +30,8 @@ from gradclinic_worker.rules import PAGES
 from gradclinic_worker.settings import Settings
 
 MAX_WAIT_S = 60
+# A stream that cannot read its job for this long ends, so that its client learns of the outage.
+STREAM_PATIENCE_S = 15
 
 _JOB_ID = re.compile("[0-9a-f]{32}")
 
@@ -179,6 +182,17 @@ def _refusal(refusal: RefusedError, settings: Settings) -> HTTPException:
     if refusal.reason == "key-reused":
         detail = "This Idempotency-Key came with other code or options before. Use a new key."
         return HTTPException(422, detail)
+    if refusal.reason == "store-full":
+        return store_full()
+    if refusal.reason == "too-large":
+        detail = "This job is larger than all that one client may store here. Send less data."
+        return HTTPException(413, detail)
+    if refusal.reason == "quota-full":
+        detail = (
+            "Your jobs take all the room that one client has here. Delete some of them, or wait "
+            f"until they expire: jobs are kept for {settings.retention_days:g} days."
+        )
+        return HTTPException(429, detail, {"Retry-After": str(refusal.retry_after_s)})
     cause = {
         "queue-full": f"The queue is full, with {settings.max_queued} jobs.",
         "client-full": f"You have {settings.max_jobs_per_client} unfinished jobs, the limit here.",
@@ -229,11 +243,15 @@ async def _wait_for_end(job_id: str, wait_s: float, context: Context) -> Record:
 
 
 async def _events(job_id: str, sent: int, context: Context) -> AsyncIterator[bytes]:
+    read_at = time.monotonic()
     with context.changes.watch(job_id) as watch:
         while True:
             try:
                 state, events = await context.store.events(job_id, sent)
+                read_at = time.monotonic()
             except RedisError:
+                if time.monotonic() - read_at > STREAM_PATIENCE_S:
+                    return
                 state, events = "running", []
             for event in events:
                 sent += 1

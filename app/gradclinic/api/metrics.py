@@ -11,7 +11,7 @@ from redis import RedisError
 
 from gradclinic.api.context import Context
 from gradclinic_worker.jobs.model import Node
-from gradclinic_worker.jobs.store import Statistics
+from gradclinic_worker.jobs.store import Room, Statistics
 from gradclinic_worker.report import Outcome
 
 
@@ -25,7 +25,8 @@ class _Snapshot(Collector):
 
 async def render_metrics(context: Context) -> bytes:
     try:
-        metrics = list(_of_store(await context.store.statistics(), await context.store.nodes()))
+        store = context.store
+        metrics = list(_of_store(await store.statistics(), await store.nodes(), await store.room()))
     except RedisError:
         metrics = []
     problems = {str(status): count for status, count in context.problems_by_status.items()}
@@ -36,7 +37,11 @@ async def render_metrics(context: Context) -> bytes:
     return generate_latest(_Snapshot(metrics))
 
 
-def _of_store(statistics: Statistics, nodes: list[Node]) -> Iterator[Metric]:
+def _of_store(statistics: Statistics, nodes: list[Node], room: Room) -> Iterator[Metric]:
+    yield GaugeMetricFamily("gradclinic_store_used_bytes", "Redis's memory.", room.used_bytes)
+    yield GaugeMetricFamily(
+        "gradclinic_store_limit_bytes", "Where new jobs are refused; 0 for none.", room.limit_bytes
+    )
     queued = GaugeMetricFamily("gradclinic_jobs_queued", "Jobs waiting.", labels=["device"])
     slots = GaugeMetricFamily("gradclinic_slots", "Jobs that can run at once.", labels=["device"])
     for device, count in statistics.queued.items():

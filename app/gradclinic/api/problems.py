@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import Field
-from redis import RedisError, ResponseError
+from redis import OutOfMemoryError, RedisError, ResponseError
 from starlette.exceptions import HTTPException as StarletteHTTPException
 
 from gradclinic_worker.jobs.record import NewerFormatError
@@ -17,6 +17,11 @@ from gradclinic_worker.report import Part
 MEDIA_TYPE = "application/problem+json"
 MAX_DETAIL_CHARS = 1000
 RETRY_SOON = {"Retry-After": "2"}
+STORE_FULL = (
+    "The job store is full, or too full for a job of this size. Stored jobs can still be read and "
+    "deleted. The server's operator can raise GRADCLINIC_STORE_MEMORY_MB or lower "
+    "GRADCLINIC_RETENTION_DAYS."
+)
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +57,10 @@ def invalid(
     return HTTPException(422, " ".join(sentences))
 
 
+def store_full() -> HTTPException:
+    return HTTPException(503, STORE_FULL, {"Retry-After": "600"})
+
+
 def handle_problems(app: FastAPI) -> None:
     @app.exception_handler(StarletteHTTPException)
     async def refused(request: Request, error: StarletteHTTPException) -> Response:
@@ -69,9 +78,9 @@ def handle_problems(app: FastAPI) -> None:
     @app.exception_handler(RedisError)
     async def store_failed(request: Request, error: RedisError) -> Response:
         log.warning("the job store failed", extra={"reason": str(error)})
-        state = (
-            "is full or refuses writes" if isinstance(error, ResponseError) else "is unreachable"
-        )
+        if isinstance(error, OutOfMemoryError):
+            return await refused(request, store_full())
+        state = "refuses the request" if isinstance(error, ResponseError) else "is unreachable"
         detail = f"The job store (Redis) {state}. Try again shortly."
         return problem_response(request, 503, detail, RETRY_SOON)
 

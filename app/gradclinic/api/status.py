@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from gradclinic.api.access import identify, require_key
 from gradclinic.api.context import CurrentContext
 from gradclinic.api.metrics import render_metrics
-from gradclinic.api.problems import RETRY_SOON
+from gradclinic.api.problems import RETRY_SOON, store_full
 from gradclinic_worker.jobs.model import Node
 from gradclinic_worker.report import Part
 from gradclinic_worker.rules import PAGES
@@ -28,7 +28,7 @@ async def list_rules() -> list[RulePage]:
     return list(PAGES.values())
 
 
-@router.get("/v1/nodes", dependencies=[Depends(identify)])
+@router.get("/v1/nodes", dependencies=[Depends(identify), Depends(require_key)])
 async def list_nodes(context: CurrentContext) -> list[Node]:
     """The live workers."""
     return await context.store.nodes()
@@ -44,6 +44,8 @@ async def check_health() -> Health:
 async def check_readiness(context: CurrentContext) -> Health:
     """200 once a job would run: the store takes writes, and a CPU worker's sandbox has started."""
     await context.store.check_writable()
+    if (await context.store.room()).used_share >= 1:
+        raise store_full()
     # A GPU node serves its own queue alone, which most jobs never reach.
     if not any(node.device == "cpu" for node in await context.store.nodes()):
         detail = "No CPU worker is ready. One that has just started needs seconds to load torch."

@@ -27,6 +27,7 @@ from gradclinic.bots.runs import Runs
 from gradclinic.bots.settings import BotSettings
 from gradclinic_worker.jobs.connection import connect_async
 from gradclinic_worker.jobs.store import JobStore
+from gradclinic_worker.jobs.upkeep import Upkeep
 from gradclinic_worker.settings import Settings
 
 RETRY_S = 0.5
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 
 def run_bot(redis_url: str, settings: Settings, forums: Forums) -> None:
     """Run until SIGTERM or Ctrl-C. A step that is cut short is made again at the next start."""
+    Upkeep.start(redis_url, settings)
     asyncio.run(_run(redis_url, settings, forums))
 
 

@@ -6,6 +6,7 @@ import uvicorn
 
 from gradclinic.api.app import create_app
 from gradclinic_worker.jobs.changes import Changes
+from gradclinic_worker.jobs.upkeep import Upkeep
 from gradclinic_worker.settings import Settings
 
 SHUTDOWN_S = 5
@@ -24,6 +25,7 @@ class _Server(uvicorn.Server):
 
 def run_api(listener: socket.socket, redis_url: str, settings: Settings) -> None:
     app = create_app(redis_url, settings)
+    Upkeep.start(redis_url, settings)
     config = uvicorn.Config(
         app,
         log_config=None,

@@ -28,6 +28,8 @@ class Child:
     directory: Path | None = None
     may_print: bool = False
     """Standard output is otherwise for the address alone."""
+    leftovers: str | None = None
+    """A pattern for files in `directory` that a killed run leaves, to remove before each start."""
 
     _process: subprocess.Popen[bytes] = field(init=False)
     _started_at: float = field(init=False, default=0)
@@ -35,6 +37,9 @@ class Child:
     _pause_s: float = field(init=False, default=SHORTEST_PAUSE_S)
 
     def start(self) -> None:
+        if self.directory and self.leftovers:
+            for path in self.directory.glob(self.leftovers):
+                path.unlink(missing_ok=True)
         parent, prctl = os.getpid(), ctypes.CDLL(None).prctl
 
         def die_with_parent() -> None:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 import traceback
 from datetime import UTC, datetime
@@ -9,6 +10,9 @@ from datetime import UTC, datetime
 from gradclinic_worker.settings import Settings
 
 MAX_FRAMES = 12
+
+# A whole id would open the job's report. Its start is enough to follow a job through the logs.
+_JOB_ID = re.compile("([0-9a-f]{8})[0-9a-f]{24,}")
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 
@@ -34,6 +38,9 @@ class _Formatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
+        return _JOB_ID.sub(r"\1", self._line(record))
+
+    def _line(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC)
         fields = {name: v for name, v in vars(record).items() if name not in _STANDARD_FIELDS}
         if record.exc_info and record.exc_info[0]:

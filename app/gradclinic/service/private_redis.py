@@ -49,8 +49,9 @@ def private_redis(data: Path, settings: Settings) -> tuple[Child, str]:
         "logfile": "redis.log",
     }
     command = [program, *(word for name, v in options.items() for word in (f"--{name}", v))]
-    # Redis holds the lock too: two servers on one append-only file would ruin it.
-    child = Child("redis", command, {}, inherited_fds=[lock], directory=directory)
+    # Redis holds the lock too: two servers on one append-only file would ruin it. A rewrite that
+    # was cut short leaves a copy of the store, which no deletion would reach.
+    child = Child("redis", command, {}, [lock], directory, leftovers="temp-*.aof")
 
     path = str(directory / SOCKET_NAME)
     if len(path) > MAX_SOCKET_PATH or not re.fullmatch(r"[\w./-]+", path, re.ASCII):

@@ -23,6 +23,8 @@ from gradclinic.service.configuration import REFUSED
 from gradclinic.service.listener import listen, url_of
 from gradclinic.service.private_redis import private_redis
 from gradclinic_worker.jobs.connection import connect, key
+from gradclinic_worker.jobs.queue import JobQueue
+from gradclinic_worker.jobs.upkeep import Upkeep
 from gradclinic_worker.sandbox import tiers
 from gradclinic_worker.settings import Settings
 
@@ -65,7 +67,9 @@ class Supervisor:
             # They stop in reverse, so the API still hands out the reports of the draining worker.
             self._start_api(listener, environment, started)
             self._start_worker_and_bot(slots, environment, started)
-            self._wait_until(lambda: _is_ready(listener))
+            # Not /readyz: a full store must start too, so that its jobs can be read and deleted.
+            self._wait_until(lambda: _is_answering(listener))
+            self._wait_for_a_worker(environment["GRADCLINIC_REDIS_URL"])
             on_ready(url_of(listener))
 
     def answer_forums(self, data: Path, slots: int) -> None:
@@ -74,8 +78,7 @@ class Supervisor:
             log.info("starting", extra={"workers": slots})
             environment = self._environment(self._start_store(data, started))
             self._start_worker_and_bot(slots, environment | {"GRADCLINIC_PUBLIC_URL": ""}, started)
-            with connect(environment["GRADCLINIC_REDIS_URL"]) as redis:
-                self._wait_until(lambda: bool(redis.exists(key("slots"))))
+            self._wait_for_a_worker(environment["GRADCLINIC_REDIS_URL"])
 
     @contextmanager
     def _running(self) -> Iterator[ExitStack]:
@@ -104,7 +107,28 @@ class Supervisor:
             if self._settings.redis_url is None:
                 # After a kill, the last run's workers and bot would pass for live for some seconds.
                 redis.delete(key("slots"), *(lock_key(site) for site in get_args(Site)))
+                started.callback(self._erase_before_stopping, url)
         return url
+
+    def _erase_before_stopping(self, redis_url: str) -> None:
+        """Or what was deleted in the last minute would stay on disk until the next start."""
+        try:
+            with connect(redis_url) as redis:
+                upkeep = Upkeep(redis, self._settings)
+                if self._stop_signals < 2 and upkeep.is_erasure_due():
+                    upkeep.erase(STOP_S)
+        except RedisError as error:
+            log.warning("deleted text stays until the next start", extra={"reason": str(error)})
+
+    def _wait_for_a_worker(self, redis_url: str) -> None:
+        def is_live() -> bool:
+            with suppress(RedisError):
+                return any(slot.device == "cpu" for slot in queue.slots())
+            return False
+
+        with connect(redis_url) as redis:
+            queue = JobQueue(redis, self._settings)
+            self._wait_until(is_live)
 
     def _environment(self, redis_url: str) -> dict[str, str]:
         return os.environ | {
@@ -185,11 +209,11 @@ def _answers(ping: Callable[[], object], deadline: float | None) -> bool:
     return True
 
 
-def _is_ready(listener: socket.socket) -> bool:
+def _is_answering(listener: socket.socket) -> bool:
     host, port = listener.getsockname()[:2]
     connection = HTTPConnection({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port, 1)
     try:
-        connection.request("GET", "/readyz")
+        connection.request("GET", "/healthz")
         return connection.getresponse().status == 200
     except (OSError, HTTPException):
         return False

@@ -9,14 +9,15 @@ from redis.asyncio.retry import Retry as AsyncRetry
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-SCRIPT = files(__package__).joinpath("jobs.lua").read_text()
+SCRIPT = "".join((files(__package__) / name).read_text() for name in ("keeping.lua", "jobs.lua"))
 TIMEOUT_S = 5
 
 _OPTIONS: dict[str, Any] = {
-    "protocol": 2,
     "socket_timeout": TIMEOUT_S,
     "socket_connect_timeout": TIMEOUT_S,
 }
+# Whatever the URL asks for: the shape of the answers depends on it.
+_ANSWERS: dict[str, Any] = {"protocol": 2}
 # One immediate retry replaces a connection that a restart left dead. Callers handle outages.
 _RETRY: dict[str, Any] = {
     "backoff": NoBackoff(),
@@ -29,12 +30,18 @@ def key(*parts: str) -> str:
     return ":".join(("gradclinic", *parts))
 
 
+def parts_of(url: str) -> dict[str, Any]:
+    return dict(redis.connection.parse_url(url))  # type: ignore[no-untyped-call]
+
+
 def connect(url: str) -> redis.Redis:
-    return redis.Redis.from_url(url, retry=Retry(**_RETRY), **_OPTIONS)
+    options = _OPTIONS | parts_of(url) | _ANSWERS
+    return redis.Redis.from_pool(redis.ConnectionPool(retry=Retry(**_RETRY), **options))
 
 
 def connect_async(url: str) -> redis.asyncio.Redis:
-    pool = redis.asyncio.BlockingConnectionPool.from_url(
-        url, max_connections=64, timeout=TIMEOUT_S, retry=AsyncRetry(**_RETRY), **_OPTIONS
+    options = {"max_connections": 64, **_OPTIONS, **redis.asyncio.connection.parse_url(url)}
+    pool = redis.asyncio.BlockingConnectionPool(
+        timeout=TIMEOUT_S, retry=AsyncRetry(**_RETRY), **options | _ANSWERS
     )
     return redis.asyncio.Redis.from_pool(pool)

@@ -3,32 +3,26 @@
 --   queued --claim--> running --finish--> done, failed or cancelled (written once)
 --      ^-----retry-------'
 --
--- Keys, all below `gradclinic:`
+-- Keys, all below `gradclinic:`, besides those of keeping.lua
 --   job:ID, events:ID   the record (a hash, see record.py) and its events (a list of JSON)
---   files:NAME          the files of a job, shared by all its client's jobs that have the same
---   users:NAME          those jobs, by the time at which they expire
 --   queue:DEVICE        waiting jobs by turn
 --   tickets:DEVICE      Celery's queue. A ticket says "run the next job" and names none, so a
 --                       spare one is harmless and the sweeper can replace a lost one.
 --   leases              running jobs by the time at which their lease ends
 --   client:CLIENT       a client's unfinished jobs by turn
 --   slots, slot:NAME    worker processes by the time at which they count as dead; what each offers
+--   card:NAME           the worker that has a GPU
 --   no-gpu-since        since when jobs have waited for a GPU with no GPU node live
 --
--- A Redis at `maxmemory` judges a script by its first write. `create` starts by adding and is
--- refused; all others start by removing, so that accepted jobs still run to their end.
+-- A Redis at `maxmemory` judges a script by its first write, and refuses every MULTI. So reads are
+-- here too, and a change starts by removing, which lets accepted jobs still run to their end.
 
 local DEVICES = {'cpu', 'cuda'}
 local DURATION_BUCKETS_S = {0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300}
 local MAX_PROGRESS_EVENTS = 200
 local IDEMPOTENCY_S = 24 * 3600
-
-local call = redis.call
-local function key(...) return 'gradclinic:' .. table.concat({...}, ':') end
-
--- Redis's clock is the only one, so nodes need not agree on the time.
-local clock = call('TIME')
-local now_ms = clock[1] * 1000 + math.floor(clock[2] / 1000)
+-- Room comes back only as jobs expire or are deleted.
+local WAIT_FOR_ROOM_S = 600
 
 local function load(id)
   local names = {
@@ -77,27 +71,6 @@ local function unlist(job)
   call('ZREM', key('leases'), job.id)
   call('ZREM', key('queue', job.device), job.id)
   call('ZREM', key('client', job.client), job.id)
-end
-
--- Lets a key live until `until_ms`, which is 'inf' for as long as a job has not ended.
-local function expire_at(name, until_ms)
-  if until_ms == 'inf' then call('PERSIST', name) else call('PEXPIREAT', name, until_ms) end
-end
-
-local function highest_score(name) return call('ZREVRANGE', name, 0, 0, 'WITHSCORES')[2] end
-
--- Sets the time at which all of a job leaves the store. Files leave with their last job.
-local function keep(job, until_ms)
-  expire_at(key('job', job.id), until_ms)
-  expire_at(key('events', job.id), until_ms)
-  if job.files then
-    local users = key('users', job.files)
-    call('ZADD', users, until_ms, job.id)
-    call('ZREMRANGEBYSCORE', users, '-inf', now_ms)
-    local last_ms = highest_score(users) or 0
-    expire_at(key('files', job.files), last_ms)
-    expire_at(users, last_ms)
-  end
 end
 
 local function close(job, state, problem)
@@ -167,8 +140,6 @@ local function rescue_from_gpu_queue(emulate_after_ms, fail_after_ms)
   end
 end
 
-local operations = {}
-
 -- Returns the verdict, the job's id, and the seconds after which a refused client may try again.
 function operations.create(id, terms_json, code, options, submission, files)
   local terms = cjson.decode(terms_json)
@@ -195,18 +166,18 @@ function operations.create(id, terms_json, code, options, submission, files)
   if terms.max_rate and tonumber(call('GET', rate) or 0) >= terms.max_rate then
     return {'too-fast', id, math.max(1, call('TTL', rate))}
   end
+  local has_new_files = terms.files and call('EXISTS', key('files', terms.files)) == 0
+  local bytes = #code + #options + #submission + (has_new_files and #files or 0)
+  local lack = lack_of_room(terms, bytes)
+  if lack then return {lack, id, WAIT_FOR_ROOM_S} end
 
   local turn = next_turn(terms.client, terms.device)
   call('HSET', key('job', id), 'format', terms.format, 'client', terms.client,
     'token', terms.token, 'device', terms.device, 'turn', turn, 'attempts', 0,
     'created_ms', now_ms, 'retention_ms', terms.retention_ms, 'code', code, 'options', options,
     'submission', submission)
-  if terms.files then
-    call('HSET', key('job', id), 'files', terms.files)
-    if call('EXISTS', key('files', terms.files)) == 0 then
-      call('SET', key('files', terms.files), files)
-    end
-  end
+  if terms.files then call('HSET', key('job', id), 'files', terms.files) end
+  if has_new_files then call('SET', key('files', terms.files), files) end
   if terms.may_emulate then call('HSET', key('job', id), 'may_emulate', 1) end
   call('ZADD', own_jobs, turn, id)
   enqueue({id = id, device = terms.device, turn = turn})
@@ -225,9 +196,25 @@ function operations.files(id)
   return job and job.files and call('GET', key('files', job.files))
 end
 
-function operations.claim(device, lease_ms)
-  local id, turn = unpack(call('ZPOPMIN', key('queue', device)))
-  if not (id and load(id)) then return nil end
+function operations.events(id, start)
+  return {call('HGET', key('job', id), 'state'), call('LRANGE', key('events', id), start, -1)}
+end
+
+-- Returns the counters, the number of running jobs, and that of waiting ones on each device.
+function operations.statistics(...)
+  local figures = {call('HGETALL', key('counters')), call('ZCARD', key('leases'))}
+  for _, device in ipairs({...}) do table.insert(figures, call('ZCARD', key('queue', device))) end
+  return figures
+end
+
+-- With `only_client`, another client's job stays in the queue, and the answer is 'stranger'.
+function operations.claim(device, lease_ms, only_client)
+  local id, turn = unpack(call('ZRANGE', key('queue', device), 0, 0, 'WITHSCORES'))
+  if not id then return nil end
+  local job = load(id)
+  if job and only_client and job.client ~= only_client then return 'stranger' end
+  call('ZREM', key('queue', device), id)
+  if not job then return nil end
   call('SET', key('turn', device), turn)
   call('ZADD', key('leases'), now_ms + lease_ms, id)
   local attempt = call('HINCRBY', key('job', id), 'attempts', 1)
@@ -259,8 +246,9 @@ end
 function operations.finish(id, outcome, shape, report)
   local job = load(id)
   if not is_open(job) then return 0 end
-  close(job, 'done')
+  unlist(job)
   call('HSET', key('job', id), 'report', report, 'report_shape', shape)
+  close(job, 'done')
   count('outcome:' .. outcome)
   local duration_ms = now_ms - job.created_ms
   count('duration_ms', duration_ms)
@@ -293,6 +281,23 @@ function operations.delete(id)
   announce(id, 'deleted')
 end
 
+-- Keeps each job for `retention_ms` at most, and enters in keeping.lua's lists those that an earlier
+-- release stored. Returns how many will now leave sooner.
+function operations.review(retention_ms, ...)
+  local shortened = 0
+  for _, id in ipairs({...}) do
+    local job, record = load(id), key('job', id)
+    local cut_ms = job and math.max(0, job.retention_ms - retention_ms)
+    if job and (cut_ms > 0 or not call('ZSCORE', key('erasures'), record)) then
+      call('ZREM', key('erasures'), record)
+      call('HSET', record, 'retention_ms', job.retention_ms - cut_ms)
+      keep(job, is_open(job) and 'inf' or math.max(1, now_ms + call('PTTL', record) - cut_ms))
+      if cut_ms > 0 then shortened = shortened + 1 end
+    end
+  end
+  return shortened
+end
+
 -- Returns the id and the new state of each job whose lease had run out.
 function operations.sweep(max_attempts, lease_ms, gpu_wait_ms)
   local swept = {}
@@ -322,6 +327,14 @@ function operations.beat(slot, node_json, lifetime_ms)
   operations.leave(slot)
   call('ZADD', key('slots'), now_ms + lifetime_ms, slot)
   call('SET', key('slot', slot), node_json, 'PX', lifetime_ms)
+end
+
+-- Returns 0 while another worker has the card.
+function operations.hold_card(card, node, lease_ms)
+  if (call('GET', key('card', card)) or node) ~= node then return 0 end
+  call('DEL', key('card', card))
+  if tonumber(lease_ms) > 0 then call('SET', key('card', card), node, 'PX', lease_ms) end
+  return 1
 end
 
 operations.slots = live_slots

@@ -7,11 +7,15 @@ from redis import Redis
 
 from gradclinic_worker.jobs.connection import SCRIPT
 from gradclinic_worker.jobs.model import Device, Node, ProgressEvent
-from gradclinic_worker.jobs.record import check_format, report_shape
+from gradclinic_worker.jobs.record import LOCAL_CLIENT, check_format, report_shape
 from gradclinic_worker.progress import Progress
 from gradclinic_worker.report import Outcome
 from gradclinic_worker.settings import Settings
 from gradclinic_worker.submission import Options, Submission
+
+
+class StrangersJobError(Exception):
+    """The next job is a stranger's, and was left in the queue."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,11 @@ class JobQueue:
         self._max_attempts = settings.max_attempts
         self._report_shape = report_shape()
 
-    def claim(self, device: Device) -> Claim | None:
-        claimed = self._run("claim", device, self._lease_ms)
+    def claim(self, device: Device, *, takes_strangers: bool = True) -> Claim | None:
+        only_client = () if takes_strangers else (LOCAL_CLIENT,)
+        claimed = self._run("claim", device, self._lease_ms, *only_client)
+        if claimed == b"stranger":
+            raise StrangersJobError
         return Claim(claimed[0].decode(), *claimed[1:]) if claimed else None
 
     def renew(self, claim: Claim) -> bool:
@@ -68,6 +75,16 @@ class JobQueue:
 
     def beat(self, slot: str, node: Node) -> None:
         self._run("beat", slot, node.model_dump_json(), self._lease_ms)
+
+    def slots(self) -> list[Node]:
+        return [Node.model_validate_json(slot) for slot in self._run("slots")]
+
+    def hold_card(self, card: str, node_name: str) -> bool:
+        """Take or keep a GPU for one lease. False while another worker has it."""
+        return bool(self._run("hold_card", card, node_name, self._lease_ms))
+
+    def release_card(self, card: str, node_name: str) -> None:
+        self._run("hold_card", card, node_name, 0)
 
     def leave(self, slot: str) -> None:
         self._run("leave", slot)

@@ -18,6 +18,9 @@ from gradclinic_worker.report import Report
 
 FORMAT = 1
 
+LOCAL_CLIENT = "local"
+"""The owner of a server that is not shared. Every other client is a stranger."""
+
 # All that a reader needs. `code` and `options`, which can take megabytes, are for the worker alone.
 _TEXT_FIELDS = ("format", "state", "error", "attempts", "client", "token", "report_shape")
 FIELDS = (*_TEXT_FIELDS, "submission", "report")

@@ -18,12 +18,14 @@ from gradclinic_worker.errors import (
     SandboxLostError,
     SandboxUnavailableError,
 )
+from gradclinic_worker.jobs.card_hold import CardHold
 from gradclinic_worker.jobs.lease import Lease
 from gradclinic_worker.jobs.model import Device, Node, NodeGpu
-from gradclinic_worker.jobs.queue import Claim, JobQueue
+from gradclinic_worker.jobs.queue import Claim, JobQueue, StrangersJobError
 from gradclinic_worker.jobs.record import NewerFormatError, pack_report
 from gradclinic_worker.pipeline import diagnose
 from gradclinic_worker.sandbox import Sandbox
+from gradclinic_worker.sandbox.tiers import may_serve_strangers
 from gradclinic_worker.time_bounds import longest_job_s
 
 # On top of the pipeline's own bound, before a job counts as stuck: room for a loaded machine.
@@ -44,6 +46,7 @@ class Slot:
         node_name: str,
         lease_s: float,
         give_up: Callable[[str], None],
+        card: CardHold | None,
     ) -> None:
         """`give_up` is called with the reason if the sandbox cannot be set up."""
         self._queue = queue
@@ -52,15 +55,20 @@ class Slot:
         self._beat_s = min(lease_s / 4, LONGEST_BEAT_S)
         self._give_up = give_up
         self._sandbox = sandbox
+        self._card = card
         self._closed = threading.Event()
 
     def start(self) -> None:
         """Return at once: Celery gives a new process less time than torch takes to load."""
+        if self._card:
+            self._card.start(self._give_up)
         threading.Thread(target=self._beat_and_sweep, name="heartbeat", daemon=True).start()
 
     def leave(self) -> None:
         """The process is about to end, and the sandbox ends with it."""
         self._closed.set()
+        if self._card:
+            self._card.release()
         with suppress(RedisError):
             self._queue.leave(self._name)
 
@@ -68,10 +76,18 @@ class Slot:
         # Before the claim: while this sandbox boots, the job is free to go to a warm one.
         if not self._boot():
             return
+        # Whoever started this worker may not know whom the API or the bot lets in.
+        runtime = self._sandbox.runtime
         try:
-            claim = self._queue.claim(device)
+            claim = self._queue.claim(device, takes_strangers=may_serve_strangers(runtime.tier))
         except RedisError:
             return  # The sweeper sends another ticket.
+        except StrangersJobError:
+            self._give_up(
+                "This service takes jobs from strangers, and this worker has only the sandbox "
+                f"tier {runtime.tier}.\n{runtime.caveat}"
+            )
+            return
         if claim is not None:
             self._attempt(claim)
 
@@ -103,6 +119,8 @@ class Slot:
             log.info("job done" if stored else "job had ended already", extra=about)
 
     def _boot(self) -> bool:
+        if self._card and not self._card.wait():
+            return False
         try:
             # Twice, since a fork server that is killed as it boots says nothing of the machine.
             with suppress(SandboxUnavailableError, SandboxLostError):

@@ -17,7 +17,14 @@ from gradclinic_worker.jobs.record import FIELDS, FORMAT, Record
 from gradclinic_worker.settings import Settings
 from gradclinic_worker.submission import Submission
 
-Refusal = Literal["key-reused", "no-gpu", "queue-full", "client-full", "too-fast"]
+Refusal = Literal[
+    "key-reused", "no-gpu", "queue-full", "client-full", "too-fast",
+    "store-full", "quota-full", "too-large",
+]  # fmt: skip
+
+# What one client may hold, unless the operator sets a figure.
+PUBLIC_STORE_SHARE = 0.1
+KEY_HOLDER_STORE_SHARE = 0.5
 
 
 class RefusedError(Exception):
@@ -27,6 +34,17 @@ class RefusedError(Exception):
         super().__init__(reason)
         self.reason = reason
         self.retry_after_s = retry_after_s
+
+
+@dataclass(frozen=True)
+class Room:
+    used_bytes: int
+    limit_bytes: int
+    """At this, new jobs are refused. 0 if Redis has no limit."""
+
+    @property
+    def used_share(self) -> float:
+        return self.used_bytes / self.limit_bytes if self.limit_bytes else 0
 
 
 @dataclass(frozen=True)
@@ -90,10 +108,7 @@ class JobStore:
 
     async def events(self, job_id: str, start: int) -> tuple[str | None, list[bytes]]:
         """The job's state (None if it is gone) and its events from `start`, at one instant."""
-        async with self._redis.pipeline() as pipeline:
-            pipeline.hget(key("job", job_id), "state")
-            pipeline.lrange(key("events", job_id), start, -1)
-            state, events = await pipeline.execute()
+        state, events = await self._run("events", job_id, str(start))
         return state and state.decode(), events
 
     async def cancel(self, job_id: str) -> None:
@@ -110,33 +125,40 @@ class JobStore:
                 nodes[slot.name].gpus += slot.gpus
         return sorted(nodes.values(), key=lambda node: node.name)
 
+    async def room(self) -> Room:
+        return Room(*await self._run("room"))
+
     async def check_writable(self) -> None:
         # The key never exists, so this writes nothing; a full or read-only Redis still refuses it.
         await self._redis.set(key("never"), "", xx=True)
 
     async def statistics(self) -> Statistics:
         devices = get_args(Device)
-        async with self._redis.pipeline() as pipeline:
-            pipeline.hgetall(key("counters"))
-            pipeline.zcard(key("leases"))
-            for device in devices:
-                pipeline.zcard(key("queue", device))
-            counters, running, *queued = await pipeline.execute()
+        counters, running, *queued = await self._run("statistics", *devices)
         return Statistics(
             queued=dict(zip(devices, queued, strict=True)),
             running=running,
-            counters={name.decode(): int(value) for name, value in counters.items()},
+            counters={
+                name.decode(): int(value)
+                for name, value in zip(counters[::2], counters[1::2], strict=True)
+            },
         )
 
-    def _limits(self) -> dict[str, int]:
+    def _limits(self) -> dict[str, float]:
         settings = self._settings
-        limits = {
-            "retention_ms": max(1, round(settings.retention_days * 86_400_000)),
+        limits: dict[str, float] = {
+            "retention_ms": settings.retention_ms,
             "max_queued": settings.max_queued,
         }
         if settings.is_shared:
             limits["max_own"] = settings.max_jobs_per_client
             limits["max_rate"] = settings.max_jobs_per_minute
+            limits["store_share"] = (
+                PUBLIC_STORE_SHARE if settings.public else KEY_HOLDER_STORE_SHARE
+            )
+            limits["store_bytes"] = settings.store_memory_mb * 2**20
+            if settings.max_stored_mb_per_client:
+                limits["quota_bytes"] = settings.max_stored_mb_per_client * 2**20
         return limits
 
     async def _run(self, *arguments: str | bytes) -> Any:

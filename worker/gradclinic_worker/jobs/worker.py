@@ -10,21 +10,23 @@ import socket
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from typing import Any, get_args
+from urllib.parse import quote, urlencode
 
 from celery import Celery, signals
 from celery.exceptions import SecurityWarning
 from celery.utils.log import current_process_index
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
+from kombu.entity import Queue
 
 from gradclinic_worker.errors import SandboxUnavailableError
-from gradclinic_worker.jobs.connection import TIMEOUT_S, connect, key
+from gradclinic_worker.jobs.card_hold import CardHold
+from gradclinic_worker.jobs.connection import TIMEOUT_S, connect, key, parts_of
 from gradclinic_worker.jobs.model import Device
 from gradclinic_worker.jobs.queue import JobQueue
 from gradclinic_worker.jobs.slot import GRACE_S, Slot
-from gradclinic_worker.sandbox import Sandbox, gpus
+from gradclinic_worker.sandbox import Sandbox, gpus, tiers
 from gradclinic_worker.sandbox.tiers import LONGEST_RUN_START_S
 from gradclinic_worker.settings import Settings
 from gradclinic_worker.submission import Options
@@ -48,6 +50,9 @@ def run_worker(redis_url: str, settings: Settings, slots: int | None, device: De
         del os.environ[name]
     # The warning is about running tasks as root. Scripts run in the sandbox, never as root.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+
+    if settings.is_shared:
+        os.environ[tiers.VARIABLE] = tiers.for_strangers()
 
     node = _Node(redis_url, settings, cards)
     app = _celery_app(redis_url, settings)
@@ -91,9 +96,9 @@ class _Node:
         queue = JobQueue(connect(self._redis_url), self._settings)
         # No two processes of the pool have the same index, and one that dies hands its own on.
         card = self._cards[current_process_index(base=0)] if self._cards else None
-        self._slot = Slot(
-            queue, Sandbox(card=card), self.name, self._settings.lease_s, self._give_up
-        )
+        lease_s = self._settings.lease_s
+        hold = CardHold(queue, card, self.name, lease_s) if card else None
+        self._slot = Slot(queue, Sandbox(card=card), self.name, lease_s, self._give_up, hold)
         gc.freeze()  # else every few jobs one waits while the collector visits all modules
         self._slot.start()
 
@@ -135,9 +140,13 @@ def _keep_our_logging(**_: object) -> None:
 
 def _celery_app(redis_url: str, settings: Settings) -> Any:
     largest = Options(timeout_s=settings.max_timeout_s, memory_mb=settings.max_memory_mb)
+    # Tickets need no binding, and a full Redis would refuse kombu's declaration.
+    names = [key("tickets", device) for device in get_args(Device)]
+    queues = [Queue(name, no_declare=True) for name in names]  # type: ignore[no-untyped-call]
     app = Celery("gradclinic", broker=_broker_url(redis_url))
     app.conf.update(
         accept_content=["json"],
+        task_queues=queues,
         task_ignore_result=True,
         # Together: a worker takes a ticket only when it has a free slot.
         task_acks_late=True,
@@ -162,13 +171,17 @@ def _celery_app(redis_url: str, settings: Settings) -> Any:
 
 
 def _broker_url(redis_url: str) -> str:
-    """Spell a redis-py URL as kombu does, with the same meaning."""
-    url = urlsplit(redis_url)
-    query = dict(parse_qsl(url.query))
-    if "db" in query:
-        query["virtual_host"] = query.pop("db")
-    if url.scheme == "rediss":
-        # Unlike redis-py, kombu would accept any certificate.
-        query.setdefault("ssl_cert_reqs", "required")
-    scheme = "redis+socket" if url.scheme == "unix" else url.scheme
-    return f"{scheme}://{url.netloc}{url.path}?{urlencode(query)}".removesuffix("?")
+    """The same server, account and database, as kombu spells them. Its timing is set above."""
+    given = parts_of(redis_url)
+    account = ":".join(quote(given.get(name, ""), safe="") for name in ("username", "password"))
+    db = given.get("db", 0)
+    if "path" in given:
+        return f"redis+socket://{account}@{quote(given['path'])}?virtual_host={db}"
+    host = given.get("host", "localhost")
+    address = f"[{host}]" if ":" in host else host
+    server = f"{account}@{address}:{given.get('port', 6379)}/{db}"
+    if redis_url.startswith("redis://"):
+        return f"redis://{server}"
+    # Unlike redis-py, kombu would accept any certificate.
+    tls = {"ssl_cert_reqs": "required"} | {k: v for k, v in given.items() if k.startswith("ssl_")}
+    return f"rediss://{server}?{urlencode(tls)}"

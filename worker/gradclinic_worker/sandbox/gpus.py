@@ -44,7 +44,7 @@ def find_cards() -> list[Path]:
 
 
 def reserve(card: Path) -> None:
-    """Keep other workers off the card, until this process and its forks have ended."""
+    """Keep off the card the workers that share this /dev, until this process and its forks end."""
     fd = os.open(card, os.O_RDONLY)
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -52,10 +52,20 @@ def reserve(card: Path) -> None:
         os.close(fd)
         if error.errno != errno.EWOULDBLOCK:
             raise
-        raise DeviceUnavailableError(
-            f"Another gradclinic worker has {card}, and a GPU runs one job at a time. "
-            f"Name other cards in {VARIABLE}."
-        ) from None
+        raise DeviceUnavailableError(why_taken(card)) from None
+
+
+def why_taken(card: Path) -> str:
+    return (
+        f"Another gradclinic worker has {card}, and a GPU runs one job at a time. "
+        f"Name other cards in {VARIABLE}."
+    )
+
+
+def machine_wide_name(card: Path) -> str:
+    """The same in every container of a machine, though each has a device file of its own."""
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot_id}:{card.stat().st_rdev or card.name}"
 
 
 def _named_card(number: str) -> Path:

@@ -48,7 +48,12 @@ LONGEST_RUN_START_S = max(tier.supply.run_start_s for tier in TIERS)
 
 def for_strangers() -> str:
     """A shared server falls back to the weaker tier only if its operator names that tier."""
-    return os.environ.get(VARIABLE) or "namespaces,single-use"
+    named = os.environ.get(VARIABLE, "").strip()
+    return "namespaces,single-use" if named in ("", "auto") else named
+
+
+def may_serve_strangers(label: str) -> bool:
+    return any(tier.label == label for tier in allowed_tiers(for_strangers()))
 
 
 def allowed_tiers(names: str | None) -> list[Tier]:
