@@ -49,6 +49,7 @@ export interface TimelinePoint extends Place {
 export interface Prediction extends Place {
   explanation: string;
   line_bytes: number | null;
+  is_lower_bound?: boolean;
   cards: (Place & { card_bytes: number; fills: boolean; iteration: number | null })[];
 }
 

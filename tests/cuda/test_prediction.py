@@ -100,7 +100,7 @@ def test_no_time_is_spent_on_checkpointing_a_loop_that_could_never_finish(sandbo
     report = pipeline.diagnose(Submission(code, Options(**SMALL)), sandbox, said.append)
     messages = [progress.message for progress in said]
     assert "checkpoint the loop's body" in report.findings[0].explanation
-    assert "To finish, the script would need about 21 TB" in messages
+    assert "To finish, the script would need at least 21 TB" in messages
     assert not [message for message in messages if "Trying: Checkpoint" in message]
 
 
@@ -150,3 +150,56 @@ def test_it_says_why_there_is_no_estimate(diagnose, line, reason):
     assert report.memory.predicted_peak_bytes is None
     assert reason in report.memory.prediction.explanation
     assert "There is no estimate" in render_markdown(report)
+
+
+ADAM = """
+    import torch
+    model = torch.nn.Sequential(*[torch.nn.Linear(16384, 16384) for _ in range(7)])
+    optimizer, scaler = torch.optim.Adam(model.parameters()), torch.amp.GradScaler("cpu")
+    for step in range(2):
+        loss = model(torch.rand(16384)).sum()
+        {guard}
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+"""
+
+
+def test_a_guard_against_nan_does_not_hide_the_optimizers_state(diagnose):
+    guard = "if torch.isnan(loss) or not loss.isfinite().all().item(): break"
+    report = diagnose(ADAM.format(guard=guard), **SMALL)
+    assert report.memory.predicted_peak_bytes > 4 * 7 * 16384**2 * 4
+    assert not report.memory.prediction.is_lower_bound
+    assert [card.fills for card in report.memory.prediction.cards] == [True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        ADAM.format(guard="if loss < 0.01: break"),
+        ADAM.format(guard="if float(loss) > 0.5: break"),
+        ADAM.format(guard="try: loss.detach().numpy()\n        except Exception: continue"),
+        "import torch\nkept = []\nfor index in range(3000):\n    row = torch.ones(500_000)\n"
+        "    if row[0]: kept.append(row)\ntorch.cat(kept)",
+    ],
+    ids=["threshold", "float", "caught", "after the loop"],
+)
+def test_a_lower_bound_is_not_the_need_and_clears_no_card(diagnose, code):
+    report = diagnose(code, **SMALL)
+    assert report.memory.prediction.is_lower_bound and "fits" not in fills(report)
+    for text in (render_text(report), render_markdown(report)):
+        assert "would need at least" in text
+        assert "need about" not in text and "large enough" not in text
+
+
+def test_a_step_on_the_gpu_is_counted_with_its_temporary_copy(diagnose):
+    code = """
+        import torch
+        weights = [torch.ones(10**8, device="cuda", requires_grad=True) for _ in range(11)]
+        sum(each.square().sum() for each in weights).backward()
+        torch.optim.Adam(weights).step()
+    """
+    report = diagnose(code, **SMALL)
+    assert report.memory.predicted_peak_bytes == pytest.approx(5 * 4.4e9, rel=0.01)
+    # 22 GB leaves too little to spare on a card of 24 GB, so that one is left out.
+    assert [card.card_bytes // 10**9 for card in report.memory.prediction.cards] == [8, 16, 80]

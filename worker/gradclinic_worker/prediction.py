@@ -7,13 +7,16 @@ from gradclinic_worker.emulation import was_emulated
 from gradclinic_worker.investigation import Investigation
 from gradclinic_worker.report import CardFill, Memory, Prediction, TimelinePoint
 from gradclinic_worker.trace.forecast import ForecastFacts, LoopFact
-from gradclinic_worker.wording import format_bytes
+from gradclinic_worker.wording import format_bytes, format_need
 
 CARDS_BYTES = [gigabytes * 10**9 for gigabytes in (8, 16, 24, 80)]
 _FAKE_PATIENCE_S, _REAL_PATIENCE_S = 8.0, 3.0
 # A kill would lose the facts, and the count misses what kernels borrow.
 _REAL_SHARE_OF_LIMIT = 0.6
 _SEVERAL = 4
+_AGREEING_SHARE = 0.95
+# Beside its tensors, a card holds the CUDA context and what the allocator cannot reuse.
+_CONTEXT_BYTES, _FRAGMENTED_SHARE = 600_000_000, 0.1
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,13 @@ def with_prediction(run: Investigation) -> Memory:
     if run.outcome != "out-of-memory" and not is_growing:
         return run.memory
     peak_bytes, prediction = _predict(run)
-    if peak_bytes is not None:  # the rules' own replays of so large a script take a while
-        run.announce(f"To finish, the script would need about {format_bytes(peak_bytes)}")
+    if peak_bytes is not None and peak_bytes < run.memory.peak_bytes * _AGREEING_SHARE:
+        peak_bytes, prediction = run.memory.peak_bytes, _as_measured(peak_bytes)
     update = {"predicted_peak_bytes": peak_bytes, "prediction": prediction}
-    return run.memory.model_copy(update=update)
+    memory = run.memory.model_copy(update=update)
+    if peak_bytes is not None:  # the rules' own replays of so large a script take a while
+        run.announce(f"To finish, the script would need {format_need(memory)}")
+    return memory
 
 
 def is_far_too_slow(run: Investigation) -> bool:
@@ -65,12 +71,11 @@ def _grows(timeline: list[TimelinePoint]) -> bool:
 def _predict(run: Investigation) -> tuple[int | None, Prediction]:
     fake = _forecast(run, "on fake tensors, to see what it needs", _FAKE_PATIENCE_S, None)
     if fake and not fake.stopped_at and _accounts_for_ending(fake, run):
-        return fake.peak_bytes, _as_counted(fake, run, "ran to its end")
+        return fake.peak_bytes, _as_counted(fake, run, _uncounted(fake, run))
     if fake and (growth := _steady_growth(fake)):
         return _extrapolated(fake, growth, run)
     if fake and fake.peak_bytes > run.memory_limit_bytes:
-        ending = f"got as far as {run.program.line_name(fake.stopped_at)}, so it may need more"
-        return fake.peak_bytes, _as_counted(fake, run, ending)
+        return fake.peak_bytes, _as_counted(fake, run, _uncounted(fake, run))
     if fake is None or fake.stopped_at:
         most_bytes = int(run.limits.memory_bytes * _REAL_SHARE_OF_LIMIT)
         real = _forecast(run, "to measure its growth", _REAL_PATIENCE_S, most_bytes)
@@ -117,14 +122,40 @@ def _steady_growth(facts: ForecastFacts) -> _Growth | None:
     return None
 
 
-def _as_counted(facts: ForecastFacts, run: Investigation, ending: str) -> Prediction:
+def _uncounted(facts: ForecastFacts, run: Investigation) -> str:
+    """Why a run on fake tensors gives only a lower bound. Empty if it counted everything."""
+    if facts.stopped_at:
+        reason = ", where it needed a tensor's values" * facts.needs_values
+        return f"got as far as {run.program.line_name(facts.stopped_at)}{reason}"
+    if facts.met_refusal:
+        return "could not do all that the script does"
+    if facts.has_workspace:
+        return "cannot see the workspace of an LSTM"
+    is_same_memory = run.card.is_filled_by(run.error) or not facts.on_device
+    if run.outcome == "out-of-memory" and is_same_memory:
+        is_within = facts.peak_bytes <= run.memory_limit_bytes
+        return "does not account for all the memory that ran out" * is_within
+    return ""
+
+
+def _as_measured(counted_bytes: int) -> Prediction:
+    explanation = (
+        f"This is what the script held when it stopped. A count of its tensors came to only "
+        f"{format_bytes(counted_bytes)}, so it may need far more."
+    )
+    return Prediction(method="none", explanation=explanation, is_lower_bound=True)
+
+
+def _as_counted(facts: ForecastFacts, run: Investigation, uncounted: str) -> Prediction:
+    ending = f"{uncounted}, so it may need far more" if uncounted else "ran to its end"
     return Prediction(
         **run.program.place(facts.largest_spot),
         method="fake-tensors",
         explanation=f"This is from a run on tensors with shapes and no values, which {ending}."
         + _where_it_is(facts, run),
         line_bytes=facts.largest_bytes,
-        cards=_cards(facts, run, None),
+        is_lower_bound=bool(uncounted),
+        cards=_cards(facts, run, None, None if uncounted else facts.peak_bytes),
     )
 
 
@@ -143,16 +174,22 @@ def _extrapolated(
         to_come_bytes = growth.bytes_per_pass * (loop.length - loop.passes)
         peak_bytes = max(facts.peak_bytes, growth.reached_bytes + to_come_bytes)
         explanation = f"This is extrapolated: {measured}, and it makes {loop.length:,}."
+        explanation += " What runs after that loop is not counted." * (not loop.is_last)
+    is_whole = loop.is_last and not (facts.met_refusal or facts.has_workspace)
     return peak_bytes, Prediction(
         **run.program.place(facts.largest_spot),
         method="extrapolation",
         explanation=explanation + _where_it_is(facts, run),
         growth_bytes_per_iteration=growth.bytes_per_pass,
-        cards=_cards(facts, run, growth),
+        is_lower_bound=peak_bytes is not None and not is_whole,
+        cards=_cards(facts, run, growth, peak_bytes if is_whole else None),
     )
 
 
-def _cards(facts: ForecastFacts, run: Investigation, growth: _Growth | None) -> list[CardFill]:
+def _cards(
+    facts: ForecastFacts, run: Investigation, growth: _Growth | None, need_bytes: int | None
+) -> list[CardFill]:
+    """A card is large enough only for a `need_bytes` that is known, and with room to spare."""
     if _where_it_is(facts, run):
         return []
     crossings = {each.bytes: each for each in facts.crossings}
@@ -166,8 +203,10 @@ def _cards(facts: ForecastFacts, run: Investigation, growth: _Growth | None) -> 
             due = growth.loop.passes + room_bytes // growth.bytes_per_pass + 1
             if growth.loop.length is None or due <= growth.loop.length:
                 fills, spot, iteration = True, growth.loop.spot, due
-        place = run.program.place(spot)
-        cards.append(CardFill(**place, card_bytes=card_bytes, fills=fills, iteration=iteration))
+        usable_bytes = (card_bytes - _CONTEXT_BYTES) * (1 - _FRAGMENTED_SHARE)
+        if fills or (need_bytes is not None and need_bytes <= usable_bytes):
+            place = run.program.place(spot)
+            cards.append(CardFill(**place, card_bytes=card_bytes, fills=fills, iteration=iteration))
     return cards
 
 

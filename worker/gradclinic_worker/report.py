@@ -126,7 +126,12 @@ class Prediction(Place):
     explanation: str
     line_bytes: int | None = Field(default=None, description="That line's share of the peak.")
     growth_bytes_per_iteration: int | None = None
-    cards: list[CardFill] = []
+    is_lower_bound: bool = Field(
+        default=False, description="Part of the script was not counted, so it may need far more."
+    )
+    cards: list[CardFill] = Field(
+        default=[], description="A card is left out if it is not known whether it would fill."
+    )
 
 
 class Memory(Part):
@@ -145,7 +150,9 @@ class Memory(Part):
     timeline: list[TimelinePoint] = Field(default=[], max_length=MAX_TIMELINE_POINTS)
     lines: list[LineBytes] = Field(default=[], description="Largest at the peak first.")
     predicted_peak_bytes: int | None = Field(
-        default=None, description="An estimate, for a script that was too large to finish."
+        default=None,
+        description="An estimate, for a script that was too large to finish. "
+        "See `prediction.is_lower_bound`.",
     )
     prediction: Prediction | None = Field(
         default=None, description="For a script that ran out of memory, or grew until its timeout."

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from gradclinic_worker.report import Memory
+
 _BYTE_UNITS = ("kB", "MB", "GB", "TB", "PB")
 
 
@@ -35,3 +37,10 @@ def listed(items: Sequence[str], most: int = 3) -> str:
 def sentence_case(text: str) -> str:
     """Unlike `str.capitalize`, this leaves the names in it alone."""
     return text[:1].upper() + text[1:]
+
+
+def format_need(memory: Memory) -> str:
+    """Its predicted peak, with the word that says how far that can be trusted."""
+    is_lower_bound = memory.prediction is not None and memory.prediction.is_lower_bound
+    word = "at least" if is_lower_bound else "about"
+    return f"{word} {format_bytes(memory.predicted_peak_bytes or 0)}"

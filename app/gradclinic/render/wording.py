@@ -13,7 +13,7 @@ from gradclinic_worker.report import (
     Report,
     ScriptWarning,
 )
-from gradclinic_worker.wording import format_bytes
+from gradclinic_worker.wording import format_bytes, format_need
 
 OUTCOMES: dict[Outcome, str] = {
     "ok": "The script ran to its end.",
@@ -101,8 +101,7 @@ def gpu_sentence(memory: Memory) -> str:
 def prediction_sentences(memory: Memory) -> list[str]:
     sentences = []
     if memory.predicted_peak_bytes is not None:
-        needed = format_bytes(memory.predicted_peak_bytes)
-        sentences.append(f"To finish, the script would need about {needed}.")
+        sentences.append(f"To finish, the script would need {format_need(memory)}.")
     if prediction := memory.prediction:
         sentences.append(prediction.explanation)
         if prediction.line is not None:

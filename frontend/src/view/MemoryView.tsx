@@ -31,7 +31,9 @@ export function MemoryView({ memory, comparison }: { memory: Memory; comparison?
         , and held {formatBytes(memory.final_bytes)} at the end.
         {gpuSentence(memory)}
         {memory.predicted_peak_bytes !== null &&
-          ` To finish, the script would need about ${formatBytes(memory.predicted_peak_bytes)}.`}
+          ` To finish, the script would need ${
+            memory.prediction?.is_lower_bound ? "at least" : "about"
+          } ${formatBytes(memory.predicted_peak_bytes)}.`}
         {other &&
           ` ${comparison.when === "after" ? "After" : "Before"} the fix, tensors peaked at ` +
             `${formatBytes(other.peak_bytes)}, and held ${formatBytes(other.final_bytes)} at the end.`}

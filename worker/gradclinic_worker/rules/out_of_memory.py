@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from gradclinic_worker.rules import fittings
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
-from gradclinic_worker.wording import format_bytes, listed
+from gradclinic_worker.wording import format_bytes, format_need, listed
 
 _BROKEN = """
     import torch
@@ -147,7 +147,7 @@ def _on_its_way_there(case: Case) -> Iterator[Diagnosis]:
         "note" if is_explained or fits else "warning",
         spot,
         f"held {format_bytes(held_bytes)} when time ran out",
-        f"Memory keeps growing, and the script would need about {format_bytes(needed_bytes)}.",
+        f"Memory keeps growing, and the script would need {format_need(run.memory)}.",
         f"The limit is {format_bytes(limit_bytes)}. Keep fewer of this line's results alive at "
         "once, in variables or saved for backward, or make them smaller.",
         evidence={"predicted_peak_bytes": needed_bytes, "limit_bytes": limit_bytes},

@@ -12,6 +12,8 @@ class LoopFact(Fact):
     spot: Spot
     passes: Count
     length: Count | None
+    is_last: bool
+    """Nothing that could allocate follows it."""
     levels: tuple[Level, Level, Level]
     """A third of the way through the passes so far, two thirds, and at the last."""
 
@@ -32,6 +34,9 @@ class ForecastFacts(Fact):
     stopped_at: Spot
     """0 if the script ran to its end."""
     needs_values: bool
+    met_refusal: bool
+    """An operation raised, so the script may have gone another way than with values."""
+    has_workspace: bool
     lacked_memory: bool
     loops: list[LoopFact] = Field(max_length=8)
     """Those around `stopped_at`, outermost first."""

@@ -41,6 +41,7 @@ class Forecast(Observer):
         self._watchers: dict[int, weakref.ref[Any]] = {}
         self._emulation: CudaEmulation | None = None
         self._needs_values = False
+        self._values = StandInValues()
         self._builds_graph = False
         self._started_s = monotonic()
         self._next_look_s = self._started_s + _LOOK_S
@@ -63,6 +64,8 @@ class Forecast(Observer):
             "on_device": self._main_tally() is self._device,
             "stopped_at": self.session.code.spot_of(frames[0]) if frames else 0,
             "needs_values": self._needs_values or isinstance(error, private.NEEDS_VALUES),
+            "met_refusal": self._values.has_refused,
+            "has_workspace": self._values.has_run_lstm,
             "lacked_memory": isinstance(error, MemoryError),
             "loops": self._loops.describe(frames)[:8],
         }
@@ -99,7 +102,8 @@ class Forecast(Observer):
         # Its fused LSTM keeps the gates in a workspace whose size a fake tensor cannot tell.
         torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
         private.enter_fake_tensor_mode(self._emulated_device)
-        private.enter_for_good(StandInValues())
+        self.session.lines.listeners.append(self._values.on_line)
+        private.enter_for_good(self._values)
 
     def _emulated_device(self, tensor: Tensor) -> torch.device | None:
         is_asked = self._emulation and private.is_mode_active(self._emulation.operations)

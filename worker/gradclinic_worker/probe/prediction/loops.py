@@ -11,7 +11,9 @@ from types import CodeType, FrameType
 from gradclinic_worker.probe.spots import Json, SubmittedCode
 
 _MIN_THIRD = 8
+_LOOPS = (ast.For, ast.While)
 _KEEP_LENGTH = ("enumerate", "tqdm", "reversed", "zip", "sorted", "list")
+_ALLOCATE_NOTHING = ("print", "len", "format", "item", "round", "float", "int", "str")
 _HARMLESS_CALLS = ("range", "len", "int", "min", "max", "size", "split", "chunk")
 
 
@@ -41,7 +43,11 @@ class Loop:
 class Loops:
     def __init__(self, code: SubmittedCode, read_level_bytes: Callable[[], int]) -> None:
         self._read_level_bytes = read_level_bytes
-        self._by_file = {name: _loops_in(name, first) for name, first in code.first_spots.items()}
+        self._nodes = {name: _nodes_in(name) for name in code.first_spots}
+        self._by_file = {
+            name: [Loop(node, first) for node in self._nodes[name] if isinstance(node, _LOOPS)]
+            for name, first in code.first_spots.items()
+        }
         self._last_lines: dict[CodeType, int] = {}
 
     def on_line(self, _ran: int, _next: int, frame: FrameType) -> None:
@@ -75,6 +81,7 @@ class Loops:
                 "spot": loop.spot,
                 "passes": passes,
                 "length": _length(loop.iterable, frame) if loop.iterable else None,
+                "is_last": self._is_last(loop, frame, frames),
                 "levels": [
                     (index + 1, loop.levels_bytes[index])
                     for index in (passes // 3, passes * 2 // 3, passes - 1)
@@ -84,18 +91,38 @@ class Loops:
             if (passes := len(loop.levels_bytes))
         ]
 
+    def _is_last(self, loop: Loop, frame: FrameType, frames: Sequence[FrameType]) -> bool:
+        """Nothing that could allocate is left to run once the loop ends."""
+        if next(self.around(frames))[0] is not loop:
+            return False
+        callers = frames[frames.index(frame) + 1 :]
+        return self._is_idle_from(frame, loop.body.stop, running=0) and all(
+            self._is_idle_from(each, each.f_lineno, running=1) for each in callers
+        )
+
+    def _is_idle_from(self, frame: FrameType, line: int, running: int) -> bool:
+        """`running` is how many calls from that line on are already under way."""
+        last = max(each or 0 for _, _, each in frame.f_code.co_lines())
+        work = [
+            node
+            for node in self._nodes[frame.f_code.co_filename]
+            if isinstance(node, ast.Call | ast.BinOp) and line <= node.lineno <= last
+            if not (isinstance(node, ast.Call) and _callee(node) in _ALLOCATE_NOTHING)
+        ]
+        return len(work) <= running
+
 
 def _is_own(frame: FrameType) -> bool:
     """A comprehension has a frame of its own on a line of the loop."""
     return frame.f_code.co_name == "<module>" or not frame.f_code.co_name.startswith("<")
 
 
-def _loops_in(filename: str, first_spot: int) -> list[Loop]:
+def _nodes_in(filename: str) -> list[ast.AST]:
     nodes: list[ast.AST] = []
     if filename.endswith(".py"):
         with contextlib.suppress(SyntaxError, ValueError):
             nodes = list(ast.walk(ast.parse(Path(filename).read_bytes())))
-    return [Loop(node, first_spot) for node in nodes if isinstance(node, ast.For | ast.While)]
+    return nodes
 
 
 def _length(iterable: ast.expr, frame: FrameType) -> int | None:

@@ -8,6 +8,7 @@ import torch
 import torch.fx.traceback
 from torch import Tensor
 from torch._subclasses import fake_tensor
+from torch.optim.optimizer import _foreach_supported_types
 
 from gradclinic_worker.probe.private.emulation import is_on_mode_stack
 from gradclinic_worker.probe.private.modes import enter_for_good
@@ -25,6 +26,8 @@ def enter_fake_tensor_mode(device_of: Callable[[Tensor], torch.device | None]) -
     kind.device = property(lambda tensor: device_of(tensor) or own_device(tensor))
     # `Module.to` swaps fake parameters, to which the mode itself keeps weak references.
     vars(torch.utils)["weakref"] = SimpleNamespace(getweakrefs=lambda _: [])
+    # On a GPU an optimizer steps all weights at once, which takes a temporary copy of them all.
+    _foreach_supported_types.append(kind)
     # An operation with no fake kernel would otherwise run on real tensors of full size.
     enter_for_good(
         fake_tensor.FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
