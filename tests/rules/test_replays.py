@@ -54,8 +54,7 @@ def test_a_shared_run_that_fails_leaves_each_lens_its_own(diagnose, monkeypatch)
     assert report.findings[0].code == "graph-retained"
 
 
-def test_the_audit_skips_a_routine_and_so_reaches_what_follows(diagnose, monkeypatch):
-    monkeypatch.setattr("gradclinic_worker.rules.case._AUDITED_OPERATIONS", 400)
+def test_the_audit_reaches_what_follows_a_routine(diagnose):
     code = """
         import torch
         model, x, y = torch.nn.Linear(3, 1), torch.randn(8, 3), torch.randn(8)

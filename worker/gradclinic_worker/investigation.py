@@ -33,6 +33,8 @@ _FIRST_PASS: Observers = {
 }
 MAX_REPLAYS = 30
 _MIN_REPLAY_S = 15.0
+# A script that ends within its limit needs room for several whole replays, each of them slower.
+_REPLAYS_PER_RUN = 12
 _MAX_SHARED_S = 4.0
 # A lens keeps records and copies of its own.
 _REPLAY_MEMORY_BYTES = 256 * 2**20
@@ -44,8 +46,8 @@ def limits_of(options: Options) -> Limits:
 
 
 def replay_budget_s(options: Options) -> float:
-    """For all the replays of a run together."""
-    return max(_MIN_REPLAY_S, 2 * options.timeout_s)
+    """The most that all the replays of a run may take together."""
+    return max(_MIN_REPLAY_S, _REPLAYS_PER_RUN * options.timeout_s)
 
 
 def gradient_lens(backward: int) -> Observers:
@@ -82,7 +84,9 @@ class Investigation:
         self.result, self.trace = self._run(_FIRST_PASS, self.limits)
         if self.card.kind == "real":
             self._look_behind_failed_kernel()
-        self._replays_end_s = self.spent_s + replay_budget_s(options)
+        whole_s = _REPLAYS_PER_RUN * self.result.spent_s if self._has_ended else 0
+        wanted_s = max(_MIN_REPLAY_S, 2 * options.timeout_s, whole_s)
+        self._replays_end_s = self.spent_s + min(wanted_s, replay_budget_s(options))
         self.failure = self.trace.facts("failure", FailureFacts) or FailureFacts()
         self.numerics = self.trace.facts("numerics", NumericsFacts) or NumericsFacts()
         self.memory_facts = self.trace.facts("memory", MemoryFacts) or MemoryFacts()
@@ -108,6 +112,10 @@ class Investigation:
         """The exception that ended the script."""
         errors = self.failure.errors
         return errors[0] if errors and self.result.exit_code != 0 else None
+
+    @property
+    def _has_ended(self) -> bool:
+        return self.result.exit_code == 0 and self.result.killed_for is None
 
     @property
     def is_on_card(self) -> bool:

@@ -35,12 +35,26 @@ def _unwatched(case: Case) -> Iterator[str]:
     run = case.run
     if "stopped" in run.memory_facts.gaps:
         yield f"Memory was recorded only in the first part of the run. {_MORE_TIME}"
-    if run.outcome == "ok" and run.trace.end is not None and not run.memory_facts.backwards:
+    backwards = run.memory_facts.backwards
+    if (
+        run.outcome == "timeout"
+        and case.audited_backwards < run.memory_facts.backwards_until_routine
+    ):
+        yield (
+            f"Faults such as a silent broadcast were looked for in the first "
+            f"{case.audited_backwards:,} of its {backwards:,} backward calls."
+        )
+    if run.outcome == "ok" and run.trace.end is not None and not backwards:
         for spot, _ in itertools.islice(case.lines_with(_BACKWARD_CALL), 1):
             yield (
                 f"The call of `backward` on {case.line(spot)} did not run in the script's own "
                 "process, so training was not checked. Let the script call it, in one process."
             )
+    if run.failure.origin is not None:
+        yield (
+            f"Backward raised an error for the operation{_where(case, run.failure.origin.spot)}. "
+            "The script caught it, so its cause was not looked for. Let the error end the script."
+        )
     is_scripted = any(case.lines_with(r"\bjit\.(script|load)\b"))
     if is_scripted and emulation.was_emulated(run.trace, run.card):
         yield (

@@ -19,6 +19,7 @@ from gradclinic_worker.probe import balance, graph, private
 from gradclinic_worker.probe.balance import Event, Mark
 from gradclinic_worker.probe.high_water import describe_climbs
 from gradclinic_worker.probe.ledger import Ledger
+from gradclinic_worker.probe.novelty import Novelty
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.origins import origin_of
 from gradclinic_worker.probe.patching import wrap
@@ -65,6 +66,7 @@ class MemoryRecorder(Observer):
         self._is_listening = False
         self._has_yielded = False
         self._settling = Settling(session.lines)
+        self._novelty = Novelty()
         self._next_rss_ns = 0
         self._next_chunk_ns = time_ns() + _CHUNK_NS
         self._next_survey_nodes = _NODES_BEFORE_FIRST_SURVEY
@@ -97,6 +99,7 @@ class MemoryRecorder(Observer):
             return []
         events = self._stop_events(self._ledger.has_addresses)
         private.start_allocator_events(self._ledger.has_addresses)
+        self._novelty.read(events)
         self.session.lines.notice_tensor_work()
         return events
 
@@ -107,6 +110,7 @@ class MemoryRecorder(Observer):
         if call.walk is not None:
             self._tag_graph(call.walk)
         self._note_new_lines()
+        self._novelty.end_pass(call.nodes_made_before)
         self._backward_times_ns.append(time_ns())
         self._enter_phase(balance.BACKWARD)
         if not self.session.lines.on_main_thread:  # the main one may be waiting, without a pulse
@@ -149,7 +153,8 @@ class MemoryRecorder(Observer):
             "gaps": self._all_gaps(),
             "backwards": len(self._backward_times_ns),
             "backwards_until_routine": bisect.bisect(
-                self._backward_times_ns, self._ledger.balance.last_novelty_ns
+                self._backward_times_ns,
+                max(self._ledger.balance.last_novelty_ns, self._novelty.last_ns),
             ),
             "backwards_before_new_lines": list(self._backwards_by_lines_run.values())[:100],
             "byte_climbs": describe_climbs(self._ledger.balance.high_water),
@@ -270,6 +275,7 @@ class MemoryRecorder(Observer):
             self._is_listening = False
             events = self._stop_events(self._ledger.has_addresses)
         if events:
+            self._novelty.read(events)
             self.session.lines.notice_tensor_work()
         self._settling.events_with_addresses += len(events) * self._ledger.has_addresses
         self._mark_rss()

@@ -13,10 +13,11 @@ from gradclinic_worker.trace.lenses import Carrier, GrowingHolder, Holders
 from gradclinic_worker.trace.lineage import Lineage, Step
 from gradclinic_worker.trace.reader import Trace
 
-# An audit looks at the passes around each new line, and at no more of a slow run than this.
+# Of a run that was cut off, and so is never `clean`, a replay repeats no more than this.
 _AUDITED_S = 4.0
 _AUDITED_BACKWARDS = 3
-_AUDITED_OPERATIONS = 20_000
+# In these, the first pass does not see all that is allocated.
+_HIDING_WORK = frozenset(("stopped", "script-profiler", "threads"))
 _MAX_FUNCTION_LINES = 500
 _MAX_MATCHES = 40
 _MIN_RISES = 5
@@ -103,6 +104,8 @@ class Case:
         found = [f"the rule `{code}` failed" for code in self.failed_rules]
         if not self.run.trace.is_intact:
             found.append("its run was recorded only in part")
+        if "rested" in self.run.memory_facts.gaps:
+            found.append("watching it took too much time, and was stopped part-way")
         for purpose, trace in self._replays.items():
             errors = trace.errors
             # The replay of a script that has no end cannot have one either.
@@ -137,9 +140,7 @@ class Case:
     @cached_property
     def audit(self) -> Trace:
         """A look at a run that raised nothing, for what goes wrong in silence."""
-        lenses: dict[str, dict[str, object]] = {
-            "lineage": {**self.audit_settings, "skips": self._routine_stretches}
-        }
+        lenses: dict[str, dict[str, object]] = {"lineage": self.audit_settings}
         if self.run.functions:
             lenses["derivatives"] = {}
         if self.mentions("checkpoint"):
@@ -148,24 +149,31 @@ class Case:
             return Trace()
         if len(lenses) == 1:
             self.run.share_replay("to look closer", {**lenses, **self._lenses_to_come})
-        # The audit is ended by a backward. Where none came in time, the clock has to end it.
-        is_endless = self.run.outcome == "timeout" and not self.run.memory_facts.backwards
-        patience_s = _AUDITED_S / 2 if is_endless else 5 * _AUDITED_S
-        replay = self.replay("to look for silent faults", lenses, patience_s)
-        lineage = replay.facts("lineage", Lineage)
-        if lineage is not None and lineage.leads_into_gap:  # half a history would mislead the rules
-            lenses["lineage"] = self.audit_settings
-            return self.replay("to look for silent faults", lenses, patience_s)
-        return replay
+        return self.replay("to look for silent faults", lenses, self.audit_patience_s)
 
     @property
     def audit_settings(self) -> dict[str, object]:
+        counts = self.run.memory_facts.backwards_before_new_lines
+        leading_up = {count - back for count in counts for back in range(_AUDITED_BACKWARDS)}
+        return {"until_backward": self.audited_backwards, "recorded_passes": sorted(leading_up)}
+
+    @property
+    def audited_backwards(self) -> int:
+        """The audit ends a few backward calls after the last work of a new kind."""
         facts = self.run.memory_facts
-        affordable = int(facts.backwards * self._affordable_share)
-        return {
-            "until_backward": min(facts.backwards_until_routine, affordable) + _AUDITED_BACKWARDS,
-            "most_operations": _AUDITED_OPERATIONS,
-        }
+        is_unknown = self.run.card.kind == "real" or _HIDING_WORK.intersection(facts.gaps)
+        last_new = facts.backwards if is_unknown else facts.backwards_until_routine
+        if self.run.outcome == "timeout":
+            last_new = min(last_new, int(facts.backwards * self._affordable_share))
+        return last_new + _AUDITED_BACKWARDS
+
+    @property
+    def audit_patience_s(self) -> float:
+        if self.run.outcome == "ok":
+            return math.inf
+        # The audit is ended by a backward. Where none came in time, the clock has to end it.
+        is_endless = self.run.outcome == "timeout" and not self.run.memory_facts.backwards
+        return _AUDITED_S / 2 if is_endless else 5 * _AUDITED_S
 
     @property
     def audit_lineage(self) -> Lineage | None:
@@ -209,13 +217,6 @@ class Case:
         """Those that the first pass is sure to call for."""
         first = self.run.numerics.first_gradient
         return {**self._holder_lens, **(gradient_lens(first.backward) if first else {})}
-
-    @property
-    def _routine_stretches(self) -> list[tuple[int, int]]:
-        """From a few backward calls after some new lines, to two before the next."""
-        counts = self.run.memory_facts.backwards_before_new_lines
-        gaps = ((old + _AUDITED_BACKWARDS, new - 2) for old, new in itertools.pairwise(counts))
-        return [(first, last) for first, last in gaps if first < last]
 
     @property
     def _affordable_share(self) -> float:

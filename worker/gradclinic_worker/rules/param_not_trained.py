@@ -76,7 +76,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
         "training": {},
         "weights": {"numbers": [leaf.number for leaf in idle]},
     }
-    replay = case.replay("to see why some weights never move", lenses, 10)
+    replay = case.replay("to see why some weights never move", lenses, case.audit_patience_s)
     weights, lineage = replay.facts("weights", Weights), replay.facts("lineage", Lineage)
     if weights is None or lineage is None:
         return

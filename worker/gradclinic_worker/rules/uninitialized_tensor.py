@@ -36,7 +36,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
         "poison": True,
         "until_bad_loss": True,
     }
-    replay = case.replay("with unwritten memory marked", {"lineage": settings}, 10)
+    patience_s = 10 if case.error else case.audit_patience_s
+    replay = case.replay("with unwritten memory marked", {"lineage": settings}, patience_s)
     lineage = replay.facts("lineage", Lineage)
     if lineage is None:
         return

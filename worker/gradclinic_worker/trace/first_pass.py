@@ -68,7 +68,7 @@ class MemoryFacts(Fact):
     gaps: list[Gap] = Field(default=[], max_length=10)
     backwards: Count = 0
     backwards_until_routine: Count = 0
-    """After so many backward calls, no line allocated that had not run before."""
+    """After so many backward calls, no new line allocated, and the work had no new pattern."""
     backwards_before_new_lines: list[Count] = Field(default=[], max_length=100)
     """How many backward calls there had been, each time that lines ran for the first time."""
     byte_climbs: list[Climb] = Field(default=[], max_length=40)

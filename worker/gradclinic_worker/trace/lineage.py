@@ -139,18 +139,16 @@ class FailedOperation(Fact):
 
 
 class Lineage(Fact):
-    stacks: list[StackFact] = Field(max_length=8000)
-    steps: list[Step] = Field(max_length=8000)
-    backwards: list[BackwardRoots] = Field(max_length=32)
-    collapses: list[Sighting] = Field(max_length=12)
+    stacks: list[StackFact] = Field(max_length=16_000)
+    steps: list[Step] = Field(max_length=16_000)
+    backwards: list[BackwardRoots] = Field(max_length=64)
+    collapses: list[Sighting] = Field(max_length=40)
     """A broadcast table reduced to one number."""
-    grad_reads: list[Sighting] = Field(max_length=12)
+    grad_reads: list[Sighting] = Field(max_length=40)
     """`.grad` read from a tensor that is not a leaf."""
-    shown: list[Sighting] = Field(max_length=12)
+    shown: list[Sighting] = Field(max_length=40)
     """Values that are not finite, printed or taken out of torch."""
     failure: FailedOperation | None
-    leads_into_gap: bool = False
-    """One of the steps stands for a tensor that was made while the lens skipped."""
 
     _by_number: dict[int, Step] = PrivateAttr(default_factory=dict)
 

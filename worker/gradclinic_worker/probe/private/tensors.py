@@ -66,6 +66,7 @@ def is_plain(tensor: Tensor) -> bool:
             and tensor.layout == torch.strided
             and not tensor.is_nested
             and not tensor.is_meta
+            and not tensor._is_zerotensor()  # as forward-mode differentiation saves
             and not _C._functorch.is_functorch_wrapped_tensor(tensor)
             and not _C._functorch.is_legacy_batchedtensor(tensor)
         )

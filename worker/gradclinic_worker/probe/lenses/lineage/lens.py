@@ -1,7 +1,9 @@
 """Puts a recording under every torch operation, and reports the parts of it that matter."""
 
-import math
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,7 +20,9 @@ from gradclinic_worker.probe.lenses.lineage.recording import (
     Recording,
     describe_arguments,
     name_of,
+    outputs_of,
 )
+from gradclinic_worker.probe.lenses.lineage.repeats import Repeats
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.patching import wrap
 from gradclinic_worker.probe.session import Session
@@ -27,10 +31,8 @@ from gradclinic_worker.probe.spots import Json
 from gradclinic_worker.probe.tensors import is_finite, tensors_in
 
 _CALLS_KEPT_PER_LINE = 2
-_MAX_BACKWARDS = 24
+_MAX_BACKWARDS = 60
 _MAX_OPERANDS = 400
-# What a skipped operation costs, as a share of one that it records.
-_SKIPPING_COST = 0.125
 _WITHOUT_RESULT = frozenset(("__setitem__", "set data", "set requires_grad", "grad"))
 
 
@@ -43,12 +45,11 @@ class LineageLens(Observer):
         until_backward: int | None = None,
         until_bad_loss: bool = False,
         poison: bool = False,
-        most_operations: float = math.inf,
-        skips: Sequence[tuple[int, int]] = (),
+        recorded_passes: Sequence[int] | None = None,
     ) -> None:
         """With `poison`, memory that nothing has written yet holds NaN.
 
-        Nothing is recorded between the two backward calls of each of the `skips`.
+        With `recorded_passes` it is an audit: in all other passes, repeats are folded.
         """
         super().__init__(session)
         self.recording = Recording(session.code)
@@ -56,9 +57,10 @@ class LineageLens(Observer):
         self._until_backward = until_backward
         self._until_bad_loss = until_bad_loss
         self._poison = poison
-        self._operations_left = most_operations
-        self._skips = skips
-        self._is_skipping = False
+        self._settings = ExitStack()
+        self._repeats = None
+        if recorded_passes is not None:
+            self._repeats = Repeats(session.code, self.recording.history, recorded_passes)
         self._is_stepping = False
         self._backwards: list[Json] = []
         self._failed: tuple[int, str, Arguments, Json, Json] | None = None
@@ -67,8 +69,13 @@ class LineageLens(Observer):
         wrap(Module, "__init__", self._init_module)
         wrap(torch.set_grad_enabled, "__init__", self._switch_grad)
         wrap(torch.inference_mode, "__enter__", self._switch_grad)
+        # An optimized TorchScript graph detaches its inputs, which would look like a cut.
+        as_written = torch.jit.optimized_execution(False)  # type: ignore[attr-defined]
+        self._settings.enter_context(as_written)
         if self._poison:
             private.fill_new_memory_with_nan(True)
+        if self._repeats is not None:
+            wrap(threading.Thread, "start", self._start_thread)
         private.enter_for_good(_Constructors(self))
         private.enter_for_good(_Operations(self))
 
@@ -82,20 +89,18 @@ class LineageLens(Observer):
         self._is_stepping = False
 
     def before_backward(self, call: BackwardCall) -> None:
-        was_skipping = self._is_skipping
-        self._is_skipping = any(first <= call.index < last for first, last in self._skips)
-        self.recording.history.has_gap |= self._is_skipping
         if call.outer is not None:
             return
-        is_bad = not was_skipping and not all(map(is_finite, call.outputs))
+        is_new = self._repeats is not None and self._repeats.end_pass()
+        is_bad = not all(map(is_finite, call.outputs))
         is_first_bad = is_bad and not any(each["is_bad"] for each in self._backwards)
         is_early = self.session.engine.calls_by_stack[call.stack] <= _CALLS_KEPT_PER_LINE
         has_room = len(self._backwards) < _MAX_BACKWARDS
-        if is_first_bad or (is_early and has_room and not was_skipping):
+        if is_first_bad or ((is_early or is_new) and has_room):
             self._backwards.append(self._describe_backward(call, is_bad))
         is_due = self._until_backward is not None and call.index >= self._until_backward
-        if is_due or (is_bad and self._until_bad_loss) or self._operations_left <= 0:
-            self._conclude()
+        if is_due or (is_bad and self._until_bad_loss):
+            self.session.conclude(self)
 
     def after_backward(self, call: BackwardCall) -> None:
         if call.accumulates:
@@ -116,9 +121,6 @@ class LineageLens(Observer):
             stack = self.session.code.stack().describe()
             self._failed = (id(error), name_of(function), args, kwargs, stack)
             raise
-        if self._is_skipping:
-            self._operations_left -= _SKIPPING_COST
-            return result
         if not self._is_listening:
             return result
         op = name_of(function)
@@ -128,9 +130,6 @@ class LineageLens(Observer):
         )
         if has_tensors or op in SHOWS_VALUES or op in _WITHOUT_RESULT:
             seen = self.session.aside(self._record, op, args, kwargs, result)
-            self._operations_left -= 1
-            if self._operations_left <= 0:
-                self._conclude()
             return result if seen is None else seen
         return result
 
@@ -138,23 +137,43 @@ class LineageLens(Observer):
         result = function(*args, **kwargs)
         if self._is_listening and isinstance(result, Tensor):
             op, operands = function.overloadpacket.__name__, list(tensors_in(args))
-            self.session.aside(self.recording.construction, op, operands, result)
+            self.session.aside(self._record_construction, op, operands, result)
         return result
 
     @property
     def _is_listening(self) -> bool:
-        is_idle = self._is_skipping or self._is_stepping or self.session.is_busy
-        return not (is_idle or private.in_function_transform())
-
-    def _conclude(self) -> None:
-        self.session.conclude(self)
-        self._is_skipping = True
+        is_idle = self.has_answer or self._is_stepping or self.session.is_busy_here
+        # Within `vmap` and its kin, shapes can be trusted and `requires_grad` cannot. An audit
+        # reads only shapes there, as no history leads out of a transform.
+        return not is_idle and (self._repeats is not None or not private.in_function_transform())
 
     def _record(self, op: str, args: Arguments, kwargs: Json, result: Any) -> Any:
         self.session.lines.notice_tensor_work()
         for listener in self.after_operation:
             listener(op)
-        return self.recording.operation(op, args, kwargs, result)
+        record = partial(self.recording.operation, op, args, kwargs, result)
+        if self._repeats is None:
+            return record()
+        operands = list(tensors_in((args, kwargs)))
+        return self._repeats.record_or_fold(op, operands, outputs_of(op, operands, result), record)
+
+    def _record_construction(self, op: str, operands: list[Tensor], result: Tensor) -> None:
+        record = partial(self.recording.construction, op, operands, result)
+        if self._repeats is None:
+            record()
+        else:
+            self._repeats.record_or_fold(op, operands, [result], record)
+
+    def _start_thread(self, start: Callable[..., None], thread: threading.Thread) -> None:
+        """A mode holds on one thread only."""
+        run = thread.run
+
+        def run_recorded() -> None:
+            with _Operations(self):
+                run()
+
+        thread.run = run_recorded  # type: ignore[method-assign]
+        start(thread)
 
     def _init_module(self, init: Callable[..., None], module: Module, *a: Any, **k: Any) -> None:
         self.recording.layer_births[id(module)] = self.session.code.stack()

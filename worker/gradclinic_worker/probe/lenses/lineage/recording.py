@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -22,7 +22,7 @@ _ENTERS_TORCH = frozenset(("tensor", "as_tensor", "asarray", "new_tensor", "lift
 # These take no values from their first argument.
 _COPIES_FORM = ("_like", "new_zeros", "new_ones", "new_full", "new_empty", "new_tensor")
 _TAKES_FORM_OF_SECOND = frozenset(("type_as", "view_as", "expand_as", "reshape_as", "to"))
-_MAX_EVENTS = 12
+_MAX_EVENTS = 40
 _MAX_ARGUMENT_CHARACTERS = 80
 
 Arguments = tuple[Any, ...]
@@ -34,8 +34,12 @@ class Recording:
         self.layer_births: dict[int, Stack] = {}
         self.grad_switched_off_at = 0
         self.recent_escapes: deque[Step] = deque(maxlen=6)
-        self.events: dict[str, dict[Stack, Json]] = {"collapses": {}, "grad_reads": {}, "shown": {}}
-        """What was seen along the way, once for each place."""
+        self.events: dict[str, dict[Hashable, Json]] = {
+            "collapses": {},
+            "grad_reads": {},
+            "shown": {},
+        }
+        """What was seen along the way, once for each place and kind of shape."""
         self._code = code
 
     def operation(self, op: str, args: Arguments, kwargs: Json, result: Any) -> Any:
@@ -47,10 +51,7 @@ class Recording:
             if not operands[0].is_leaf and not operands[0].retains_grad:
                 self.note_event("grad_reads", self.history.step_of(operands[0]))
             return result
-        outputs = (
-            operands[:1] if op == "__setitem__" or op.startswith("set ") else tensors_in(result)
-        )
-        for index, output in enumerate(outputs):
+        for index, output in enumerate(outputs_of(op, operands, result)):
             is_operand = any(output is each for each in operands)
             if not is_operand or self._is_worth_a_step(op, output):
                 own = operands[index : index + 1] if op == "broadcast_tensors" else operands
@@ -63,8 +64,12 @@ class Recording:
         step = Step(op, self._code.stack(), inputs or self._guessed_sources(op), form_of(output))
         if op == "detach":  # as `Variable(x)` and `Parameter(x)` do; autograd has yet to see it
             step.form = (*step.form[:3], False, False)
+        elif torch.is_grad_enabled() and output.is_floating_point():
+            # Nor has it seen the result of an operation in TorchScript.
+            step.form = (*step.form[:3], any(each.form[3] for each in inputs), False)
         step.details["is_guess"] = bool(step.inputs) and not inputs
         self._note_values(step, operands, output)
+        self._note_broadcast(step)  # TorchScript's operations come this way too
         self.history.record_storage(output, step)
 
     def parameter(self, parameter: Tensor) -> None:
@@ -84,8 +89,10 @@ class Recording:
 
     def note_event(self, kind: str, step: Step) -> None:
         events, stack = self.events[kind], self._code.stack()
-        if stack not in events and len(events) < _MAX_EVENTS:
-            events[stack] = {"step": self.history.export(step), "stack": stack.describe()}
+        tables = (each.table.stack for each in step.inputs if each.table)
+        key = (stack, *tables, *(len(each.form[0] or ()) for each in step.inputs[:2]))
+        if key not in events and len(events) < _MAX_EVENTS:
+            events[key] = {"step": self.history.export(step), "stack": stack.describe()}
 
     def checked_step(self, tensor: Tensor) -> Step:
         """An optimizer, or a write through an alias, changes values behind our back."""
@@ -195,6 +202,11 @@ class Recording:
             step.table = step
         else:
             step.table = next((each for each in tables if each.form[0] == shape), None)
+
+
+def outputs_of(op: str, operands: list[Tensor], result: Any) -> list[Tensor]:
+    is_assignment = op == "__setitem__" or op.startswith("set ")
+    return operands[:1] if is_assignment else list(tensors_in(result))
 
 
 def _broadcasts_to(shapes: list[list[int]], shape: list[int]) -> bool:

@@ -15,6 +15,9 @@ from gradclinic_worker.probe.tensors import device_name, dtype_name, shape_of
 
 _MAX_STEPS_PER_EXPORT = 2500
 _MAX_STEPS = 6000
+# Past that, what is seen late in the run still gets its nearest ancestors.
+_NEAREST_STEPS = 120
+_MAX_STEPS_WITH_NEAREST = 14_000
 _numbers = itertools.count()
 
 
@@ -54,9 +57,6 @@ class History:
         self._by_tensor: Any = WeakIdKeyDictionary()
         self._by_storage: Any = WeakIdKeyDictionary()
         self._exported: dict[int, Step] = {}
-        self.has_gap = False
-        """Some operations were left out on purpose."""
-        self._from_gap: set[int] = set()
 
     def known_step(self, tensor: Tensor) -> Step | None:
         step: Step | None = self._by_tensor.get(tensor)
@@ -68,8 +68,6 @@ class History:
         form = form_of(tensor)
         if step is None:
             step = Step("unknown", None, (), form)
-            if self.has_gap:
-                self._from_gap.add(step.number)
         elif step.form != form:
             kept = {key: step.details[key] for key in ("values",) if key in step.details}
             step = Step("same", step.stack, [step], form)
@@ -95,6 +93,8 @@ class History:
         """Have the trace carry a step and its nearest ancestors. Returns its number."""
         self._exported[step.number] = step
         room = min(_MAX_STEPS_PER_EXPORT, _MAX_STEPS - len(self._exported))
+        if len(self._exported) < _MAX_STEPS_WITH_NEAREST:
+            room = max(room, _NEAREST_STEPS)
         queue = deque(step.inputs)
         while queue and room > 0:
             ancestor = queue.popleft()
@@ -110,7 +110,6 @@ class History:
         indices = {stack: index for index, stack in enumerate(stacks)}
         fields = ("shape", "dtype", "device", "requires_grad", "is_parameter")
         return {
-            "leads_into_gap": not self._from_gap.isdisjoint(self._exported),
             "stacks": [stack.describe() for stack in stacks],
             "steps": [
                 {

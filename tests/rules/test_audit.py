@@ -1,0 +1,111 @@
+"""The audit covers the whole run, wherever in it a silent fault begins."""
+
+import textwrap
+
+import pytest
+
+from tests.load import crowded_core
+from tests.probe.marks import line_of
+
+START = """\
+import threading, torch
+model, x, y = torch.nn.Linear(3, 1), torch.randn(64, 3), torch.randn(64)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+def train(loss):
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+# Each has the finding, the wrong and the right expression, and the script.
+FAULTS = {
+    "after 22,000 operations on data": (
+        "silent-broadcast",
+        ("y", "y[:, None]"),
+        """
+        x = torch.stack([(torch.randn(3) * 2 + 1).abs() for _ in range(5500)])[:64]
+        for _ in range(5):
+            train((model(x) - {}).square().mean())  # here
+        """,
+    ),
+    "in one late batch, on an old line": (
+        "silent-broadcast",
+        ("y", "y[:, None]"),
+        """
+        targets = [y[:, None]] * 500 + [{}] + [y[:, None]] * 20
+        for target in targets:
+            train((model(x) - target).square().mean())  # here
+        """,
+    ),
+    "among batches of many sizes": (
+        "silent-broadcast",
+        ("(-1,)", "(-1, 1)"),
+        """
+        for size in range(2, 64):
+            target = y[:size].view({} if size > 55 else (-1, 1))
+            error = model(x[:size])
+            train((error - target).square().mean())  # here
+        """,
+    ),
+    "a term that is cut off late": (
+        "no-grad-path",
+        ("out.detach()", "out"),
+        """
+        for step in range(200):
+            out = model(x)
+            penalty = (out if step < 150 else {}).abs().mean()  # here
+            train(out.square().mean() + 0.1 * penalty)
+        """,
+    ),
+    "on another thread": (
+        "silent-broadcast",
+        ("y", "y[:, None]"),
+        """
+        def work():
+            train((model(x) - {}).square().mean())  # here
+        threading.Thread(target=work).start()
+        """,
+    ),
+    "in TorchScript": (
+        "silent-broadcast",
+        ("y", "y[:, None]"),
+        """
+        @torch.jit.script
+        def error(out, y):
+            return (out - {}).abs().mean() + out.abs().mean()
+        for _ in range(5):
+            train(error(model(x), y))  # here
+        """,
+    ),
+    "in a function transform": (
+        "silent-broadcast",
+        ("y", "y[:, None]"),
+        """
+        def error(weight):
+            return (x @ weight.T - {}).square().mean()  # here
+        train(torch.func.hessian(error)(model.weight).sum())
+        """,
+    ),
+}
+
+
+def script(name, *, is_right):
+    _, expressions, body = FAULTS[name]
+    return START + textwrap.dedent(body).format(expressions[is_right])
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_found_and_its_mended_twin_is_clean(diagnose, name):
+    code = script(name, is_right=False)
+    findings = [(each.code, each.line) for each in diagnose(code).findings]
+    assert findings == [(FAULTS[name][0], line_of(code))]
+    mended = diagnose(script(name, is_right=True))
+    assert (mended.verdict, mended.coverage) == ("clean", [])
+
+
+def test_a_busy_machine_gives_the_same_verdict(diagnose):
+    # Its CPU time is within the limit, and with a quarter of a core its wall time is not.
+    code = "import time\nwhile time.process_time() < 0.7: pass\n"
+    code += script("among batches of many sizes", is_right=True)
+    with crowded_core():
+        report = diagnose(code, timeout_s=2)
+    assert (report.verdict, report.coverage) == ("clean", [])
