@@ -100,6 +100,13 @@ class DiscourseSite(StandIn):
         post["deleted_at"] = None
         self.announce("post_recovered", post)
 
+    def move(self, post, **place):
+        """The whole topic. Only its first post is announced."""
+        posts = self._in_topic(post["topic_id"])
+        for each in posts:
+            each.update(place)
+        self.announce("post_edited", posts[0])
+
     def approve(self, post):
         (fields,) = (each for each in self.pending if each["topic_id"] == post["topic_id"])
         self.pending.remove(fields)
@@ -179,7 +186,9 @@ class DiscourseSite(StandIn):
         stream = {"posts": [_without(post, *left_out) for post in page[:20]]}
         if not ids:
             stream["stream"] = [post["id"] for post in posts]
-        return Answer(200, {"post_stream": stream})
+        first = self._in_topic(topic_id)[0]
+        place = {"category_id": first["category_id"], "archetype": first["topic_archetype"]}
+        return Answer(200, {"post_stream": stream} | ({} if ids else place))
 
     def _latest(self, request):
         before = float(request.query.get("before", ["inf"])[0])

@@ -2,12 +2,14 @@
 
 import copy
 import itertools
+from dataclasses import replace
 
 from tests.bots.stand_in import BOT, Answer, StandIn, now
 
 REPOSITORY = "Example/Models"
 TOKEN = "github-token-51c7e09b3a"
 _ISSUES = f"/repos/{REPOSITORY.lower()}/issues"
+REPOSITORY_ID = 77
 
 
 class GitHubSite(StandIn):
@@ -27,6 +29,7 @@ class GitHubSite(StandIn):
     def __init__(self):
         super().__init__()
         self.issues, self.comments = {}, {}
+        self.name, self.token = REPOSITORY, TOKEN
         self._numbers, self._comment_ids = itertools.count(1), itertools.count(9001)
 
     def settings(self, **changes):
@@ -40,15 +43,16 @@ class GitHubSite(StandIn):
         return {f"GRADCLINIC_GITHUB_{name}": v for name, v in (values | changes).items()}
 
     def announce(self, action, issue, comment=None):
-        payload = {"action": action, "issue": issue, "repository": issue["repository"]}
+        repository = issue.get("repository", {"id": REPOSITORY_ID, "full_name": self.name})
+        payload = {"action": action, "issue": issue, "repository": repository}
         if comment:
             payload["comment"] = comment
         event = "issue_comment" if comment else "issues"
         return self.deliver({"X-GitHub-Event": event}, copy.deepcopy(payload))
 
-    def open_issue(self, body, *, repository=REPOSITORY, **fields):
+    def open_issue(self, body, **fields):
         number = next(self._numbers)
-        issue = _writing(body) | {"number": number, "repository": {"full_name": repository}}
+        issue = _writing(body) | {"number": number}
         self.issues[number] = issue = issue | fields
         self.announce("opened", issue)
         return issue
@@ -79,9 +83,18 @@ class GitHubSite(StandIn):
         return f"{_ISSUES}/{issue['number']}/comments"
 
     def check_credentials(self, request):
-        if request.headers["Authorization"] != f"Bearer {TOKEN}":
+        if request.headers["Authorization"] != f"Bearer {self.token}":
             return Answer(401, {"message": "Bad credentials"})
         return None
+
+    def _route(self, request):
+        """After a rename, the old name leads to an address with the id."""
+        first, by_id = f"/repos/{REPOSITORY.lower()}", f"/repositories/{REPOSITORY_ID}"
+        if self.name != REPOSITORY and request.path.startswith(first):
+            location = {"Location": self.url + request.path.replace(first, by_id)}
+            return Answer(301 if request.method == "GET" else 307, None, location)
+        path = request.path.replace(by_id, first).replace(f"/repos/{self.name.lower()}", first)
+        return super()._route(replace(request, path=path))
 
     def _on(self, number):
         return [each for each in list(self.comments.values()) if each["on"] == int(number)]
@@ -114,7 +127,7 @@ class GitHubSite(StandIn):
         return Answer(200, {"login": BOT})
 
     def _repository(self, request):
-        return Answer(200, {"full_name": REPOSITORY})
+        return Answer(200, {"id": REPOSITORY_ID, "full_name": self.name})
 
 
 def _writing(body, author="asker"):

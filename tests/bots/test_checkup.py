@@ -57,6 +57,11 @@ def test_a_wrong_setting_is_named_and_no_secret_is_shown(complaints, name, value
     assert "hunter2" not in text
 
 
+def test_a_fine_grained_token_on_anothers_repository_is_warned_about(sites, complaints):
+    sites[1].token = "github_pat_51c7"
+    assert "classic token" in complaints(GITHUB_TOKEN=sites[1].token)
+
+
 def test_a_new_account_is_warned_about(sites, complaints):
     sites[0].trust_level = 0
     assert "trust level 0" in complaints()

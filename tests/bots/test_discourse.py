@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from tests.bots.conftest import PUBLIC_URL
-from tests.bots.discourse_site import API_KEY, UNASKED, UNLISTED
+from tests.bots.discourse_site import API_KEY, LISTED, UNASKED, UNLISTED
 from tests.bots.github_site import TOKEN
 from tests.bots.helpers import BACKWARD_TWICE, LEAK, fenced, job_in, printing, question, reply_to
 from tests.bots.stand_in import BOT
@@ -149,7 +149,7 @@ def test_an_edit_updates_the_reply_and_a_late_webhook_does_not_undo_it(discourse
     created = discourse.announce("post_created", post)
     first_job = job_in(reply_to(discourse, post, "first"))
 
-    discourse.edit(post, printing("second"))
+    discourse.edit(post, question("print('first')\nprint('second')"))
     discourse.deliver(*created)
     settle()
     assert "second" in reply_to(discourse, post)
@@ -196,6 +196,36 @@ def test_the_reply_and_the_job_go_when_their_reason_does(discourse, http, settle
     settle()
     assert discourse.replies(ask) == []
     assert http.get(f"/v1/jobs/{job}").status_code == 404
+
+
+@pytest.mark.parametrize(
+    "place",
+    [{"topic_archetype": "private_message", "category_id": None}, {"category_id": UNLISTED}],
+)
+def test_a_topic_that_leaves_the_public_closes_its_reports_until_it_returns(
+    discourse, http, settle, place
+):
+    opening = discourse.write("A question in words alone.", author="other")
+    ask = discourse.write(printing("in public"), under=opening)
+    created = discourse.announce("post_created", ask)
+    job = job_in(reply_to(discourse, ask))
+
+    discourse.move(ask, **place)
+    discourse.deliver(*created)
+    settle()
+    assert discourse.replies(ask) == []
+    assert http.get(f"/v1/jobs/{job}").status_code == 404
+
+    discourse.move(ask, topic_archetype="regular", category_id=LISTED)
+    reply_to(discourse, ask, "in public")
+
+
+def test_a_mention_in_a_topic_that_has_since_left_the_public_runs_nothing(discourse, settle):
+    opening = discourse.write("A question in words alone.", topic_archetype="private_message")
+    ask = discourse.write(printing("late"), under=opening)
+    discourse.announce("post_created", ask | {"topic_archetype": "regular"})
+    settle()
+    assert discourse.attempts(ask) == []
 
 
 def test_a_late_webhook_does_not_bring_back_deleted_code_but_a_recovery_does(discourse, settle):

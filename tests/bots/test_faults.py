@@ -114,11 +114,34 @@ def test_a_refused_text_is_tried_in_plainer_forms(discourse):
     assert len(texts[-1]) < 2000
 
 
-def test_a_closed_topic_is_given_up(discourse, service, settle):
-    discourse.fail(*CREATE, *[refusal("Something has gone wrong.")] * 2)
-    post = discourse.post(printing("too late"))
+def wake_postponed(store, settle, post):
+    """As if the wait had passed. False if the case was not postponed."""
+    name = "gradclinic:bot:discourse:postponed"
     settle()
-    assert len(discourse.attempts(post)) == 2
+    if not store.zrem(name, post["id"]):
+        return False
+    store.sadd("gradclinic:bot:discourse:unsettled", post["id"])
+    # Any notice wakes an idle bot.
+    store.xadd("gradclinic:bot:discourse:outbox", {"post": '{"id": "0", "thread": "0"}'})
+    settle()
+    return True
+
+
+def test_slow_mode_delays_a_reply(discourse, store, settle):
+    discourse.fail(*CREATE, *[refusal("Dieses Thema ist im langsamen Modus.")] * 2)
+    post = discourse.post(printing("in a while"))
+    settle()
+    assert discourse.replies(post) == []
+
+    store.zadd("gradclinic:bot:discourse:postponed", {post["id"]: 1}, xx=True)
+    reply_to(discourse, post, "in a while")
+
+
+def test_a_closed_topic_is_given_up(discourse, service, store, settle):
+    discourse.fail(*CREATE, *[refusal("Something has gone wrong.")] * 8)
+    post = discourse.post(printing("too late"))
+    assert [wake_postponed(store, settle, post) for _ in range(4)] == [True, True, True, False]
+    assert len(discourse.attempts(post)) == 8
     assert discourse.replies(post) == []
     assert "POST /posts.json got 422 Something has gone wrong." in service.log
 
@@ -130,7 +153,7 @@ def test_a_held_reply_is_not_sent_again_and_catches_up_once_approved(discourse, 
     discourse.fail(*CREATE, *faults)
     discourse.announce("post_created", post)
     settle()
-    discourse.edit(post, printing("as edited"))
+    discourse.edit(post, question("print('as first asked')\nprint('as edited')"))
     settle()
     assert len(discourse.attempts(post)) == 1
 
@@ -156,13 +179,45 @@ def test_a_reply_that_may_not_be_deleted_is_emptied(discourse):
     assert "sensitive" not in reply_to(discourse, post, "was withdrawn")
 
 
-def test_a_reply_that_is_too_old_to_edit_is_deleted(discourse, settle):
+def test_a_reply_that_is_too_old_to_edit_is_deleted(discourse, store, settle):
     post = discourse.post(printing("outdated"))
     reply_to(discourse, post)
-    discourse.fail("PUT", ".*", *[refusal("That post was created too long ago.")] * 2)
-    discourse.edit(post, printing("revised"))
-    settle()
+    discourse.fail("PUT", ".*", *[refusal("That post was created too long ago.")] * 8)
+    discourse.edit(post, question("print('outdated')\nprint('revised')"))
+    while wake_postponed(store, settle, post):
+        pass
     assert discourse.replies(post) == []
+
+
+def test_a_reply_that_quotes_removed_text_is_posted_anew_though_an_answer_is_lost(discourse, store):
+    post = discourse.post(printing("hunter2"))
+    reply_to(discourse, post, "hunter2")
+    (first,) = discourse.own_posts(post)
+    discourse.fail("DELETE", ".*", lambda _: first.update(deleted_at="now"))
+
+    discourse.edit(post, printing("redacted"))
+
+    reply_to(discourse, post, "redacted")
+    assert not discourse.seen("PUT", rf"/posts/{first['id']}\.json")
+    assert b"hunter2" not in store.get(f"gradclinic:bot:discourse:case:{post['id']}")
+
+
+def test_a_used_up_quota_of_deletions_holds_back_nothing_else(discourse, service, store, settle):
+    post = discourse.post(printing("hunter2"))
+    reply_to(discourse, post, "hunter2")
+    discourse.fail("DELETE", ".*", Answer(429, "Wait", {"Retry-After": "80000"}))
+
+    discourse.edit(post, printing("redacted"))
+    reply_to(discourse, discourse.post(printing("another")))
+    settle()
+    emptied, new = discourse.replies(post)
+    assert "was withdrawn" in emptied and "redacted" in new
+
+    bot = service.part("bot")
+    bot.terminate()  # It keeps the end of the quota in its memory.
+    wait_until(lambda: not bot.is_running(), "the stop")
+    assert wake_postponed(store, settle, post)
+    assert discourse.replies(post) == [new]
 
 
 def test_a_job_that_ends_without_a_report_is_owned_up_to(discourse, store, http):

@@ -54,13 +54,41 @@ def test_a_secondary_limit_and_a_lost_answer_give_one_comment_in_a_long_issue(gi
     assert len(github.replies(issue)) == 1
 
 
-def test_it_ignores_other_repositories_pull_requests_bots_and_itself(github, settle):
+def test_it_ignores_other_repositories_pull_requests_bots_and_itself(github, service, settle):
     settle()
     requests = len(github.requests)
-    github.open_issue(printing("elsewhere"), repository="example/other")
+    github.open_issue(printing("elsewhere"), repository={"id": 78, "full_name": "example/other"})
     github.open_issue(printing("a change"), pull_request={"url": ""})
     issue = github.open_issue("Nothing to run here.")
     for author in ("builder[bot]", BOT):
         github.comment(issue, printing("echo"), author)
     settle()
     assert len(github.requests) == requests
+    assert "example/other" in service.log
+
+
+def test_a_renamed_repository_keeps_its_cases(github, http, monkeypatch, settle):
+    edited, deleted = (github.open_issue(printing("before", mention=is_own)) for is_own in (1, 0))
+    comment = github.comment(deleted, f"@{BOT} please")
+    job = job_in(reply_to(github, deleted))
+    reply_to(github, edited)
+    monkeypatch.setattr(github, "name", "Example/Networks")
+
+    github.edit_issue(edited, printing("after"))
+    github.delete_comment(comment)
+
+    reply_to(github, edited, "after")
+    settle()
+    assert github.replies(deleted) == []
+    assert http.get(f"/v1/jobs/{job}").status_code == 404
+
+
+def test_a_removed_secret_stays_in_no_version_of_a_comment(github):
+    issue = github.open_issue(printing("hf_s3cr3t"))
+    reply_to(github, issue, "hf_s3cr3t")
+    (first,) = (id for id, comment in github.comments.items() if comment["on"] == issue["number"])
+
+    github.edit_issue(issue, printing("redacted"))
+
+    reply_to(github, issue, "redacted")
+    assert first not in github.comments

@@ -8,7 +8,7 @@ import pytest
 
 from gradclinic.bots.forum import RateLimitedError, RefusedError, UnavailableError
 from gradclinic.bots.http import ForumClient
-from tests.bots.github_site import GitHubSite
+from tests.bots.github_site import TOKEN, GitHubSite
 from tests.bots.stand_in import Answer
 
 
@@ -39,6 +39,8 @@ def fetch(site, answer):
         (Answer(429, "", {"Retry-After": "soon"}), 60),
         (Answer(429, "", {"Retry-After": "nan"}), 1),
         (Answer(403, {"message": "You have exceeded a secondary rate limit."}), 60),
+        (Answer(422, {"message": "Validation Failed", "errors": [{"code": "abuse"}]}), 60),
+        (Answer(422, {"errors": [{"message": "was submitted too quickly"}]}), 60),
     ],
 )
 def test_a_rate_limit_says_how_long_to_wait(site, answer, wait_s):
@@ -79,3 +81,37 @@ def test_a_refusal_gives_its_reason_and_never_the_key(site, answer, ending):
         fetch(site, answer)
     assert str(refusal.value).endswith(ending)
     assert not site.seen("GET", "/moved")
+
+
+def test_a_limit_that_states_no_time_doubles_the_wait_though_reads_succeed(site):
+    async def run():
+        client, waits_s = ForumClient(site.url, {"Authorization": f"Bearer {TOKEN}"}, TOKEN), []
+        site.fail("POST", "/user", *[Answer(429)] * 3, Answer(200), Answer(429))
+        for _ in range(5):
+            await client.send("GET", "/user")
+            try:
+                await client.send("POST", "/user")
+            except RateLimitedError as limit:
+                waits_s.append(limit.wait_s)
+        await client.close()
+        return waits_s
+
+    assert asyncio.run(run()) == [60, 120, 240, 60]
+
+
+def test_a_rename_is_followed_with_its_body_but_to_no_other_site(site):
+    async def post_to(location):
+        client = ForumClient(site.url, {}, "the-key", follows_renames=True)
+        site.fail("POST", "/old", Answer(301, "", {"Location": location}))
+        try:
+            await client.send("POST", "/old", json="the reply")
+        finally:
+            await client.close()
+
+    site.fail("POST", "/new", Answer(201))
+    asyncio.run(post_to(f"{site.url}/new"))
+    assert site.seen("POST", "/new", holding="the reply")
+
+    with GitHubSite() as other, pytest.raises(RefusedError):
+        asyncio.run(post_to(f"{other.url}/new"))
+    assert other.requests == []

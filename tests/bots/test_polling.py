@@ -55,12 +55,15 @@ def test_it_answers_edits_withdraws_and_catches_up_after_a_restart(tmp_path):
             site.delete(post)
             wait_until(lambda: not site.replies(post), "the withdrawal")
 
+            site.move(missed, topic_archetype="private_message", category_id=None)
+            wait_until(lambda: not site.replies(missed), "the withdrawal from the private topic")
+
             over_the_limit = site.write(printing("fourth"))
             reply_to(site, site.write(printing("unaffected"), author="other"))
             assert "the author has no run left" in bot.log
             assert USER_API_KEY not in bot.log
             assert bot.stop() == 0
-        assert [len(site.attempts(each)) for each in (history, post, over_the_limit)] == [0, 1, 0]
+        assert [len(site.attempts(each)) for each in (history, post, over_the_limit)] == [0, 2, 0]
 
 
 @pytest.fixture

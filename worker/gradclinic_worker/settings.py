@@ -95,6 +95,11 @@ class Settings(BaseSettings):
         return max(1, round(self.retention_days * 86_400_000))
 
     @property
+    def is_retention_set(self) -> bool:
+        """Only then does it reach what is stored: a forgotten variable must erase no archive."""
+        return "retention_days" in self.model_fields_set
+
+    @property
     def is_shared(self) -> bool:
         """Whether callers may be strangers to each other, so that rights and limits apply."""
         return self.public or bool(self.api_keys)

@@ -1,7 +1,8 @@
 """The forums' webhooks. Each is checked and put in the outbox; `gradclinic bot` does the rest."""
 
 import hmac
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, HTTPException, Request
@@ -13,6 +14,7 @@ from gradclinic.api.submissions import read_body
 from gradclinic.bots import discourse, github
 from gradclinic.bots.outbox import Outbox
 from gradclinic.bots.post import Post, Site
+from gradclinic.bots.repositories import Repositories
 from gradclinic_worker.report import Part
 
 Event = Annotated[str, Header(description="What happened.")]
@@ -35,11 +37,9 @@ async def receive_discourse_event(
     """A post or topic event from Discourse."""
     hook = context.hooks.discourse
     body = await _signed(request, "discourse", hook.webhook_secret, x_discourse_event_signature)
-    return await _queue(
-        context,
-        "discourse",
-        lambda: discourse.read_webhook(x_discourse_event, body, hook.categories),
-    )
+    with _fitting_its_event():
+        post = discourse.read_webhook(x_discourse_event, body, hook.categories)
+    return await _queue(context, "discourse", post)
 
 
 @router.post("/github", openapi_extra=openapi.WEBHOOK)
@@ -52,9 +52,10 @@ async def receive_github_event(
     """An `issues` or `issue_comment` event from GitHub."""
     hook = context.hooks.github
     body = await _signed(request, "github", hook.webhook_secret, x_hub_signature_256)
-    return await _queue(
-        context, "github", lambda: github.read_webhook(x_github_event, body, hook.repositories)
-    )
+    repositories = Repositories(context.redis, hook.repositories)
+    with _fitting_its_event():
+        post = await github.read_webhook(x_github_event, body, repositories)
+    return await _queue(context, "github", post)
 
 
 async def _signed(request: Request, site: Site, secret: SecretStr | None, signature: str) -> bytes:
@@ -71,9 +72,10 @@ async def _signed(request: Request, site: Site, secret: SecretStr | None, signat
     return body
 
 
-async def _queue(context: Context, site: Site, read: Callable[[], Post | None]) -> Receipt:
+@contextmanager
+def _fitting_its_event() -> Iterator[None]:
     try:
-        post = read()
+        yield
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"])) or "JSON"
         raise HTTPException(
@@ -81,6 +83,9 @@ async def _queue(context: Context, site: Site, read: Callable[[], Post | None]) 
             f"The body does not fit the event ({place}). "
             "The webhook's content type must be application/json.",
         ) from None
+
+
+async def _queue(context: Context, site: Site, post: Post | None) -> Receipt:
     if post is None:
         return Receipt(status="ignored")
     await Outbox(context.redis, site).add(post)

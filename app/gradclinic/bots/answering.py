@@ -2,17 +2,21 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
 from gradclinic.bots import reply, skimming
 from gradclinic.bots.case import Case
-from gradclinic.bots.forum import HELD, Forum, RefusedError
+from gradclinic.bots.forum import HELD, Forum, QuotaError, RefusedError, UnavailableError
 from gradclinic.bots.ledger import Ledger
 from gradclinic.bots.notices import Notices, is_by_a_person
 from gradclinic.bots.post import Post
 from gradclinic.bots.runs import Diagnosis, NotYetError, Runs
 from gradclinic.render import links, wording
 from gradclinic.render.picture import draw_timeline, needs_picture
+
+# A 422 may also mean slow mode or a repeated text, in the site's own language, and those pass.
+PAUSES_AFTER_REFUSAL_S = (120, 900, 3600)
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +39,15 @@ class Answering:
             thread = await self._read_thread(case) if has_company else []
             case.choose_subject([post for post in thread if is_by_a_person(post, self.forum)])
             await self.notices.record(case)
-        if case.delivery == "removed":
-            return
-        diagnosis = await self.runs.diagnose(case) if case.needs_reply else None
-        if diagnosis and (case.is_asked or _has_observed_problem(diagnosis)):
-            await self._publish(case, diagnosis)
-        else:
-            await self._withdraw(case)
+        if case.needs_reply and case.reply_id and case.quotes_removed_text:
+            await self._withdraw(case, to_post_anew=True)  # At once: the new job may have to wait.
+        if case.delivery != "removed":
+            diagnosis = await self.runs.diagnose(case) if case.needs_reply else None
+            if diagnosis and (case.is_asked or _has_observed_problem(diagnosis)):
+                await self._publish(case, diagnosis)
+            else:
+                await self._withdraw(case)
+        await self._delete_emptied_replies(case)
 
     async def _publish(self, case: Case, diagnosis: Diagnosis) -> None:
         # Also before a first reply, for the sake of a store that was lost or has forgotten.
@@ -50,6 +56,10 @@ class Answering:
         is_current = case.delivery == "posted" and case.shown_job == diagnosis.job_id
         if is_current or case.delivery == "held":
             return
+        if case.reply_id and (case.quotes_removed_text or case.quoted is None):
+            await self._withdraw(case, to_post_anew=True)
+            if case.delivery == "removed":
+                return
         report_url = self.public_url and links.page_url(self.public_url, diagnosis.job_id)
         picture_url = await self._picture_url(diagnosis)
         texts = (reply.compose(case, diagnosis, it, report_url, picture_url) for it in reply.FORMS)
@@ -66,39 +76,67 @@ class Answering:
             else:
                 message = "replied" if case.reply_id else "reply held for approval"
                 log.info(message, extra={"post": case.ask.id, "job": diagnosis.job_id})
+            case.refusals = 0
             await self.ledger.save(case)
             return
-        if case.reply_id:
+        if case.refusals < len(PAUSES_AFTER_REFUSAL_S):
+            await self.ledger.postpone(case.ask.id, PAUSES_AFTER_REFUSAL_S[case.refusals])
+            case.refusals += 1
+            await self.ledger.save(case)
+        elif case.reply_id:
             # Too old to edit. It is about a text that is gone, and its link is dead.
             await self._withdraw(case)
 
     async def _write(self, case: Case, text: str, job_id: str) -> None:
+        if case.reply_id is None:
+            case.delivery, case.shown_job = "sent", job_id
+            case.quoted, case.quotes_removed_text = None, False
+        # Recorded first: after a crash there may be a reply to withdraw.
+        case.note_quotes(text)
+        await self.ledger.save(case)
         if case.reply_id:
             await self.forum.edit_reply(case.ask, case.reply_id, text)
             case.shown_job = job_id
             return
-        # Recorded first: after a crash there may be a reply to withdraw.
-        case.delivery, case.shown_job = "sent", job_id
-        await self.ledger.save(case)
         reply_id = await self.forum.create_reply(case.ask, text)
         case.delivery, case.reply_id = ("held", None) if reply_id == HELD else ("posted", reply_id)
 
-    async def _withdraw(self, case: Case) -> None:
+    async def _withdraw(self, case: Case, *, to_post_anew: bool = False) -> None:
         if case.delivery in ("sent", "held"):
             await self._look_for_reply(case)
-        if case.reply_id is None:
+        reply_id = case.reply_id
+        if reply_id is None:
             return
         try:
-            await self.forum.delete_reply(case.ask, case.reply_id)
-            is_gone = True
-        except RefusedError as refusal:
-            if not (is_gone := refusal.is_gone):
-                await self.forum.edit_reply(case.ask, case.reply_id, reply.withdrawal(case))
-        if is_gone:
+            await self.forum.delete_reply(case.ask, reply_id)
             case.delivery, case.reply_id = "none", None
-        case.shown_job = None
+        except UnavailableError:
+            case.may_have_deleted_reply = True
+            await self.ledger.save(case)
+            raise
+        except QuotaError:
+            # Whatever becomes of this edit, the deletion is still to come.
+            with suppress(QuotaError, RefusedError):
+                await self.forum.edit_reply(case.ask, reply_id, reply.withdrawal(case))
+            case.emptied_replies.append(reply_id)
+            case.delivery, case.reply_id = "none", None
+        except RefusedError as refusal:
+            if refusal.is_gone:
+                was_someone_else = to_post_anew and not case.may_have_deleted_reply
+                case.delivery, case.reply_id = "removed" if was_someone_else else "none", None
+            else:
+                await self.forum.edit_reply(case.ask, reply_id, reply.withdrawal(case))
+        case.shown_job, case.quoted = None, set()
+        case.quotes_removed_text = case.may_have_deleted_reply = False
         await self.ledger.save(case)
         log.info("reply withdrawn", extra={"post": case.ask.id})
+
+    async def _delete_emptied_replies(self, case: Case) -> None:
+        while case.emptied_replies:
+            with suppress(RefusedError):
+                await self.forum.delete_reply(case.ask, case.emptied_replies[0])
+            del case.emptied_replies[0]
+            await self.ledger.save(case)
 
     async def _look_for_reply(self, case: Case) -> None:
         def is_the_reply(text: str) -> bool:
@@ -108,17 +146,22 @@ class Answering:
         if case.delivery == "sent" and any(map(is_the_reply, await self.forum.read_held_replies())):
             case.delivery = "held"
         for post in await self._read_thread(case):
-            if post.author == self.forum.username and is_the_reply(post.text):
+            is_own = post.author == self.forum.username and post.id not in case.emptied_replies
+            if is_own and is_the_reply(post.text):
                 case.delivery, case.reply_id = "posted", post.id
         await self.ledger.save(case)
 
     async def _read_thread(self, case: Case) -> list[Post]:
         try:
-            return await self.forum.read_thread(case.ask)
+            thread = await self.forum.read_thread(case.ask)
         except RefusedError as refusal:
             if refusal.is_gone:
                 return [case.ask.opening] if case.ask.opening else []
             raise
+        if case.ask.is_open and thread and (thread[0].number, thread[0].state) == (1, "excluded"):
+            await self.notices.take(thread[0], is_fresh=True)
+            raise NotYetError
+        return thread
 
     async def _picture_url(self, diagnosis: Diagnosis) -> str | None:
         if not (diagnosis.report and needs_picture(diagnosis.report)):

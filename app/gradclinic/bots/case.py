@@ -49,12 +49,25 @@ class Case(BaseModel):
     """`sent`: whether it arrived is not known. `removed`: by someone else, and so for good."""
     reply_id: str | None = None
     shown_job: str | None = None
+    quoted: set[str] | None = None
+    """What the reply, or an earlier version of it, took from the posts. None if not known."""
+    quotes_removed_text: bool = False
+    """Readers can open a reply's earlier versions, so such a reply must go, not be edited."""
+    may_have_deleted_reply: bool = False
+    emptied_replies: list[str] = []
+    """Those that wait to be deleted, because the day's deletions were used up."""
+    refusals: int = 0
+    """How often the forum has refused every form of the reply."""
     changed_at: float = Field(default_factory=time.time)
 
     @property
     def posts(self) -> list[Post]:
         others = [post for post in (self.subject, *self.context) if post]
         return [self.ask, *(post for post in others if post.id != self.ask.id)]
+
+    @property
+    def _text(self) -> str:
+        return "\n".join(post.text for post in self.posts)
 
     @property
     def needs_reply(self) -> bool:
@@ -91,6 +104,14 @@ class Case(BaseModel):
         ][:MAX_CONTEXT_POSTS]
         self.has_read_thread = True
 
+    def note_quotes(self, reply: str) -> None:
+        self.quoted = (self.quoted or set()) | skimming.quoted_pieces(reply, self._text)
+
+    def check_quotes(self) -> None:
+        text = self._text.lower()
+        if any(piece not in text for piece in self.quoted or ()):
+            self.quoted, self.quotes_removed_text = set(), True
+
     def hear_of(self, post: Post) -> bool:
         """Put a post's new state in place of the old. False if it is no news to this case."""
         known = next((each for each in self.posts if each.id == post.id), None)
@@ -103,6 +124,8 @@ class Case(BaseModel):
             return False
         if post.id == self.ask.id:
             self.ask, self.has_read_thread = post, False
+        elif post.repository:
+            self.ask = self.ask.model_copy(update={"repository": post.repository})
         self._refresh_opening(post)
         if self.subject and post.id == self.subject.id:
             self.subject = post
@@ -110,7 +133,7 @@ class Case(BaseModel):
         self.context = [each for each in context if each.is_open]
         if not self.ask.is_open:
             self.subject, self.context = None, []
-        self.changed_at = time.time()
+        self.changed_at, self.refusals = time.time(), 0
         return True
 
     def _hear_of_first_code(self, post: Post) -> bool:

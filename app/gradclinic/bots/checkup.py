@@ -100,9 +100,15 @@ async def _github(settings: GitHubSettings, client: ForumClient) -> AsyncIterato
     login = (await client.fetch(_Login, "GET", "/user")).login
     if login.lower() != settings.username:
         yield f"The token belongs to {login}. Set GRADCLINIC_GITHUB_USERNAME to that."
+    is_fine_grained = settings.token.get_secret_value().startswith("github_pat_")
     for repository in sorted(settings.repositories):
         if not await _can_see(client, f"/repos/{repository}"):
             yield f"{repository} does not exist under that name, or the token cannot see it."
+        elif is_fine_grained and repository.partition("/")[0] != login.lower():
+            yield (
+                f"A fine-grained token can reply in {repository} only if it was made for that "
+                "organisation, by a member. If it was not, use a classic token with `public_repo`."
+            )
 
 
 async def _can_see(client: ForumClient, path: str) -> bool:

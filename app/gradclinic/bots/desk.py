@@ -8,7 +8,7 @@ from redis import RedisError
 
 from gradclinic.bots.answering import Answering
 from gradclinic.bots.case import Case
-from gradclinic.bots.forum import ForumError, RateLimitedError, RefusedError
+from gradclinic.bots.forum import ForumError, QuotaError, RateLimitedError, RefusedError
 from gradclinic.bots.ledger import DAY_S, Ledger
 from gradclinic.bots.notices import Notices
 from gradclinic.bots.outbox import Outbox
@@ -81,7 +81,7 @@ class Desk:
         del self._waits[post_id]
 
     async def _try(self, case: Case, wait: _Wait) -> float | None:
-        """None if the case is settled, or else how long to leave it."""
+        """None if the case is settled or postponed, or else how long to leave it."""
         first_pause_s = FIRST_PAUSE_S
         try:
             await self.answering.step(case)
@@ -91,6 +91,10 @@ class Desk:
             log.warning("pausing", extra={"post": case.ask.id, "reason": str(limit)})
             await self.ledger.pause(limit.wait_s)
             return limit.wait_s
+        except QuotaError as quota:
+            log.warning("postponing", extra={"post": case.ask.id, "reason": str(quota)})
+            await self.ledger.postpone(case.ask.id, quota.wait_s)
+            return None
         except ForumError as error:
             log.warning("will try again", extra={"post": case.ask.id, "reason": str(error)})
             if isinstance(error, RefusedError):

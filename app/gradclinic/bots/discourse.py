@@ -1,13 +1,14 @@
 """Discourse: its posts as the bot's, and its API as a `Forum`."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic import AwareDatetime, BaseModel
 
-from gradclinic.bots.forum import HELD, RefusedError, UnavailableError
+from gradclinic.bots.forum import HELD, QuotaError, RateLimitedError, RefusedError, UnavailableError
 from gradclinic.bots.http import ForumClient
 from gradclinic.bots.post import LONG_AGO, WHOLE_THREAD, Post, Site
 from gradclinic.bots.settings import DiscourseSettings
@@ -17,6 +18,8 @@ PAGE_POSTS = 20
 LATEST_THREAD_POSTS = 100
 # An edit to an old question must not bring it back to the top of the forum.
 UNASKED_WITHIN = timedelta(days=1)
+# A longer wait for an edit or a deletion is its daily quota, which holds back nothing else.
+LONGEST_GENERAL_WAIT_S = 60
 
 _POST_EVENTS = ("post_created", "post_edited", "post_recovered", "post_destroyed")
 
@@ -82,6 +85,13 @@ class _Stream(BaseModel):
 
 class _Topic(BaseModel):
     post_stream: _Stream
+    category_id: int | None = None
+    archetype: str = "regular"
+
+    def place(self, post: _Post) -> _Post:
+        """A post by itself does not say where its topic is now."""
+        update = {"category_id": self.category_id, "topic_archetype": self.archetype}
+        return post.model_copy(update=update)
 
 
 class _Latest(BaseModel):
@@ -131,6 +141,7 @@ class Discourse:
             else {"User-Api-Key": key}
         )
         self.client = ForumClient(settings.url, headers | {"Accept": "application/json"}, key)
+        self._quota_ends_at: dict[str, float] = {}
 
     def welcomes_unasked_reply(self, post: Post) -> bool:
         return (
@@ -146,22 +157,22 @@ class Discourse:
         return [post.as_post(self._settings.categories) for post in latest.latest_posts]
 
     async def read_post(self, known: Post) -> Post:
-        try:
-            post = await self.client.fetch(_Post, "GET", f"/posts/{known.id}.json")
-        except RefusedError as refusal:
-            if refusal.is_gone or refusal.status == 403:
-                return known.without_content("deleted")
-            raise
-        return post.as_post(self._settings.categories, known.category)
+        return (await self.read_posts([known]))[0]
+
+    async def read_posts(self, posts: Sequence[Post]) -> list[Post]:
+        topics: dict[int, _Topic] = {}
+        return [await self._read_again(known, topics) for known in posts]
 
     async def read_thread(self, post: Post) -> list[Post]:
-        first_page = await self._read_stream(f"/t/{post.thread}.json")
+        topic = await self._read_topic(f"/t/{post.thread}.json")
+        first_page = topic.post_stream
         found = list(first_page.posts)
         read_ids = {each.id for each in found}
         rest = [each for each in first_page.stream[-LATEST_THREAD_POSTS:] if each not in read_ids]
         for start in range(0, len(rest), PAGE_POSTS):
             query = {"post_ids[]": rest[start : start + PAGE_POSTS]}
-            found += (await self._read_stream(f"/t/{post.thread}/posts.json", **query)).posts
+            page = await self._read_topic(f"/t/{post.thread}/posts.json", **query)
+            found += page.post_stream.posts
         if all(each.post_number != post.replies_to for each in found):
             with suppress(RefusedError):  # Deleted, or not for the bot's eyes.
                 path = f"/posts/by_number/{post.thread}/{post.replies_to}.json"
@@ -169,10 +180,12 @@ class Discourse:
 
         posts = []
         for each in sorted(found, key=lambda each: each.post_number):
-            known = each.as_post(self._settings.categories, post.category)
+            known = topic.place(each).as_post(self._settings.categories, post.category)
             # `include_raw` is not in the published API, so a site may not honour it.
             lacks_text = known.is_open and each.raw is None
-            posts.append(await self.read_post(known) if lacks_text else known)
+            posts.append(
+                await self._read_again(known, {each.topic_id: topic}) if lacks_text else known
+            )
         return posts
 
     async def read_held_replies(self) -> list[str]:
@@ -206,12 +219,39 @@ class Discourse:
         return str(created.id)
 
     async def edit_reply(self, to: Post, reply_id: str, text: str) -> None:
-        body = {"post": {"raw": text, "edit_reason": "The question changed"}}
-        await self.client.send("PUT", f"/posts/{reply_id}.json", json=body)
+        # No `edit_reason`: it would keep the old text as a revision even for a quick edit.
+        await self._change("edit", "PUT", reply_id, json={"post": {"raw": text}})
 
     async def delete_reply(self, to: Post, reply_id: str) -> None:
-        await self.client.send("DELETE", f"/posts/{reply_id}.json")
+        await self._change("deletion", "DELETE", reply_id)
 
-    async def _read_stream(self, path: str, **query: Any) -> _Stream:
-        query["include_raw"] = "true"
-        return (await self.client.fetch(_Topic, "GET", path, params=query)).post_stream
+    async def _change(self, kind: str, method: str, reply_id: str, **arguments: Any) -> None:
+        if (wait_s := self._quota_ends_at.get(kind, 0) - time.time()) > 0:
+            raise QuotaError(kind, wait_s)
+        try:
+            await self.client.send(method, f"/posts/{reply_id}.json", **arguments)
+        except RateLimitedError as limit:
+            if limit.wait_s <= LONGEST_GENERAL_WAIT_S:
+                raise
+            self._quota_ends_at[kind] = time.time() + limit.wait_s
+            raise QuotaError(kind, limit.wait_s) from None
+
+    async def _read_again(self, known: Post, topics: dict[int, _Topic]) -> Post:
+        """`topics` holds those that were just read, and gains this post's."""
+        try:
+            found = await self.client.fetch(_Post, "GET", f"/posts/{known.id}.json")
+            if found.topic_id not in topics:
+                topics[found.topic_id] = await self._read_topic(f"/t/{found.topic_id}.json")
+        except RefusedError as refusal:
+            if refusal.is_gone or refusal.status == 403:
+                return known.without_content("deleted")
+            raise
+        post = (
+            topics[found.topic_id].place(found).as_post(self._settings.categories, known.category)
+        )
+        # One that was moved out of sight has to reach the cases of the thread that it left.
+        update = {"thread": known.thread, "number": known.number}
+        return post if post.is_open else post.model_copy(update=update)
+
+    async def _read_topic(self, path: str, **query: Any) -> _Topic:
+        return await self.client.fetch(_Topic, "GET", path, params=query | {"include_raw": "true"})

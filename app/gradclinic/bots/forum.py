@@ -22,6 +22,14 @@ class RateLimitedError(ForumError):
         self.wait_s = wait_s
 
 
+class QuotaError(ForumError):
+    """One kind of request is used up for now, and the others may go on."""
+
+    def __init__(self, kind: str, wait_s: float) -> None:
+        super().__init__(f"no {kind} is left for {wait_s:.0f} s")
+        self.wait_s = wait_s
+
+
 class RefusedError(ForumError):
     def __init__(self, request: str, status: int, reason: str) -> None:
         super().__init__(f"{request} got {status} {reason}".strip())

@@ -1,17 +1,20 @@
 """GitHub: issues and their comments as the bot's posts, and its API as a `Forum`.
 
-A thread is `OWNER/NAME#NUMBER`. That is also the id of the issue itself; a comment has its own.
+A thread is `OWNER/NAME#NUMBER`, and a rename does not change it (see repositories.py). That is also
+the id of the issue itself; a comment has its own.
 """
 
 import asyncio
+import logging
 import time
-from collections.abc import Collection
 
 from pydantic import AwareDatetime, BaseModel
+from redis import RedisError
 
-from gradclinic.bots.forum import RefusedError
+from gradclinic.bots.forum import ForumError, RateLimitedError, RefusedError
 from gradclinic.bots.http import ForumClient
 from gradclinic.bots.post import LONG_AGO, WHOLE_THREAD, Post, Site
+from gradclinic.bots.repositories import Repositories
 from gradclinic.bots.settings import GitHubSettings
 
 PAGE_COMMENTS = 100
@@ -20,9 +23,11 @@ MAX_PAGES = 25
 BETWEEN_WRITES_S = 1.0
 
 _ACTIONS = {
-    "issues": ("opened", "edited", "deleted"),
+    "issues": ("opened", "edited", "deleted", "transferred"),
     "issue_comment": ("created", "edited", "deleted"),
 }
+
+log = logging.getLogger(__name__)
 
 
 class _User(BaseModel):
@@ -36,11 +41,12 @@ class _Writing(BaseModel):
     created_at: AwareDatetime = LONG_AGO
     updated_at: AwareDatetime = LONG_AGO
 
-    def _as_post(self, post_id: str, thread: str, number: int) -> Post:
+    def _as_post(self, post_id: str, place: Post, number: int) -> Post:
         author = self.user.login.lower() if self.user else ""
         return Post(
             id=post_id,
-            thread=thread,
+            thread=place.thread,
+            repository=place.repository,
             text=self.body or "",
             author=author,
             by_a_bot=author.endswith("[bot]") or bool(self.user and self.user.type == "Bot"),
@@ -54,18 +60,19 @@ class _Issue(_Writing):
     number: int
     pull_request: object = None
 
-    def as_post(self, thread: str) -> Post:
-        return self._as_post(thread, thread, 1)
+    def as_post(self, place: Post) -> Post:
+        return self._as_post(place.thread, place, 1)
 
 
 class _Comment(_Writing):
     id: int
 
-    def as_post(self, thread: str) -> Post:
-        return self._as_post(str(self.id), thread, 1 + self.id)
+    def as_post(self, place: Post) -> Post:
+        return self._as_post(str(self.id), place, 1 + self.id)
 
 
 class _Repository(BaseModel):
+    id: int | None = None
     full_name: str
 
 
@@ -76,21 +83,26 @@ class _Event(BaseModel):
     comment: _Comment | None = None
 
 
-def read_webhook(event: str, body: bytes, repositories: Collection[str]) -> Post | None:
+async def read_webhook(event: str, body: bytes, repositories: Repositories) -> Post | None:
     """Raises pydantic's `ValidationError` if the body does not fit the event."""
     if event not in _ACTIONS:
         return None
     told = _Event.model_validate_json(body)
-    repository = told.repository.full_name.lower()
-    is_listed_issue = repository in repositories and told.issue.pull_request is None
-    if not is_listed_issue or told.action not in _ACTIONS[event]:
+    if told.issue.pull_request is not None or told.action not in _ACTIONS[event]:
         return None
-    thread = f"{repository}#{told.issue.number}"
-    issue = told.issue.as_post(thread)
+    name = told.repository.full_name.lower()
+    thread_name = await repositories.thread_name(told.repository.id, name)
+    if thread_name is None:
+        log.warning(
+            "a webhook came from a repository that is not listed", extra={"repository": name}
+        )
+        return None
+    place = Post(id=WHOLE_THREAD, thread=f"{thread_name}#{told.issue.number}", repository=name)
+    issue = told.issue.as_post(place)
     if told.comment is None:
-        is_deleted = told.action == "deleted"
-        return Post(id=WHOLE_THREAD, thread=thread, state="deleted") if is_deleted else issue
-    comment = told.comment.as_post(thread).model_copy(update={"opening": issue})
+        has_left = told.action in ("deleted", "transferred")
+        return place.without_content("deleted") if has_left else issue
+    comment = told.comment.as_post(place).model_copy(update={"opening": issue})
     return comment.without_content("deleted") if told.action == "deleted" else comment
 
 
@@ -101,8 +113,19 @@ class GitHub:
         self.username = settings.username
         token = settings.token.get_secret_value()
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
-        self.client = ForumClient(settings.api_url, headers, token)
+        self.client = ForumClient(settings.api_url, headers, token, follows_renames=True)
         self._next_write_at = 0.0
+
+    async def look_up(self, repositories: Repositories) -> None:
+        """Learn each one's id, in case it is renamed before its next webhook, or was already."""
+        for name in sorted(repositories.listed):
+            try:
+                found = await self.client.fetch(_Repository, "GET", f"/repos/{name}")
+                await repositories.thread_name(found.id, name)
+            except (ForumError, RedisError) as error:
+                log.warning("a repository was not looked up", extra={"reason": str(error)})
+                if isinstance(error, RateLimitedError):
+                    return
 
     def welcomes_unasked_reply(self, post: Post) -> bool:
         return False
@@ -111,13 +134,13 @@ class GitHub:
         try:
             if known.id == known.thread:
                 issue = await self.client.fetch(_Issue, "GET", _issue_path(known))
-                return issue.as_post(known.thread)
+                return issue.as_post(known)
             comment = await self.client.fetch(_Comment, "GET", _comment_path(known, known.id))
         except RefusedError as refusal:
             if refusal.is_gone:
                 return known.without_content("deleted")
             raise
-        return comment.as_post(known.thread).model_copy(update={"opening": known.opening})
+        return comment.as_post(known).model_copy(update={"opening": known.opening})
 
     async def read_thread(self, post: Post) -> list[Post]:
         posts = [post.opening] if post.opening else []
@@ -125,7 +148,7 @@ class GitHub:
         for page in range(1, MAX_PAGES + 1):
             query = {"per_page": PAGE_COMMENTS, "page": page}
             comments = await self.client.fetch(list[_Comment], "GET", path, params=query)
-            posts += [comment.as_post(post.thread) for comment in comments]
+            posts += [comment.as_post(post) for comment in comments]
             if len(comments) < PAGE_COMMENTS:
                 break
         return posts
@@ -154,10 +177,13 @@ class GitHub:
         self._next_write_at = time.monotonic() + BETWEEN_WRITES_S
 
 
+def _issues_path(post: Post) -> str:
+    return f"/repos/{post.repository or post.thread.partition('#')[0]}/issues"
+
+
 def _issue_path(post: Post) -> str:
-    repository, _, number = post.thread.partition("#")
-    return f"/repos/{repository}/issues/{number}"
+    return f"{_issues_path(post)}/{post.thread.partition('#')[2]}"
 
 
 def _comment_path(post: Post, comment_id: str) -> str:
-    return f"/repos/{post.thread.partition('#')[0]}/issues/comments/{comment_id}"
+    return f"{_issues_path(post)}/comments/{comment_id}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -17,14 +18,24 @@ TIMEOUT_S = 30
 UNSTATED_WAIT_S = 60
 LONGEST_WAIT_S = 24 * 3600
 MAX_REASON_CHARS = 200
+MAX_REDIRECTS = 3
 
 T = TypeVar("T")
 
 
 class ForumClient:
-    def __init__(self, base_url: str, headers: Mapping[str, str], secret: str) -> None:
+    def __init__(
+        self,
+        base_url: str,
+        headers: Mapping[str, str],
+        secret: str,
+        *,
+        follows_renames: bool = False,
+    ) -> None:
         self._secret = secret
-        # Redirects are not followed, because the key would go along.
+        self._follows_renames = follows_renames
+        # By method: the reads before each new try would otherwise end the row.
+        self._limits_in_a_row: Counter[str] = Counter()
         self._http = httpx.AsyncClient(
             base_url=base_url,
             headers={"User-Agent": f"gradclinic/{version('gradclinic')}", **headers},
@@ -48,17 +59,32 @@ class ForumClient:
         try:
             # For the whole exchange: httpx's own limits are for each read.
             async with asyncio.timeout(TIMEOUT_S):
-                response = await self._http.request(method, path, **arguments)
+                response = await self._exchange(method, path, **arguments)
         except (httpx.HTTPError, TimeoutError) as error:
             raise UnavailableError(f"{request} got no answer ({type(error).__name__})") from None
         if response.is_success:
+            del self._limits_in_a_row[method]
             return response
-        if (wait_s := _wait_asked_s(response)) is not None:
+        wait_s = _wait_asked_s(response)
+        if wait_s is None and _is_a_limit(response):
+            wait_s = UNSTATED_WAIT_S * 2 ** self._limits_in_a_row[method]
+            self._limits_in_a_row[method] += 1
+        if wait_s is not None:
             raise RateLimitedError(request, min(max(1, wait_s), LONGEST_WAIT_S))
         if response.is_server_error or response.status_code == 408:
             raise UnavailableError(f"{request} got {response.status_code}")
         reason = _reason(response).replace(self._secret, "...")[:MAX_REASON_CHARS]
         raise RefusedError(request, response.status_code, reason)
+
+    async def _exchange(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+        # httpx would turn a redirected POST into a GET, and follow to any other site.
+        response = await self._http.request(method, path, **arguments)
+        for _ in range(MAX_REDIRECTS if self._follows_renames else 0):
+            target, own = response.next_request, self._http.base_url
+            if not target or (target.url.scheme, target.url.netloc) != (own.scheme, own.netloc):
+                break
+            response = await self._http.request(method, target.url, **arguments)
+        return response
 
 
 def _wait_asked_s(response: httpx.Response) -> float | None:
@@ -74,9 +100,18 @@ def _wait_asked_s(response: httpx.Response) -> float | None:
             return float(headers["x-ratelimit-reset"]) - time.time()
     with suppress(KeyError, ValueError, TypeError):
         return float(response.json()["extras"]["wait_seconds"])
-    # GitHub's secondary limits may say so in words alone.
-    is_limit = status == 429 or "rate limit" in _reason(response).lower()
-    return UNSTATED_WAIT_S if is_limit else None
+    return None
+
+
+def _is_a_limit(response: httpx.Response) -> bool:
+    """GitHub's secondary limits may say so in words alone, and some pass for invalid content."""
+    status = response.status_code
+    if status == 422:
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            if any(error.get("code") == "abuse" for error in response.json()["errors"]):
+                return True
+        return "submitted too quickly" in _reason(response)
+    return status == 429 or (status in (403, 503) and "rate limit" in _reason(response).lower())
 
 
 def _reason(response: httpx.Response) -> str:

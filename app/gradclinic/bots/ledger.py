@@ -4,6 +4,7 @@ Keys, below `gradclinic:bot:SITE:`, with `dry-run:` added for a dry run:
 
     case:POST, thread:THREAD   a case as JSON; the ids of a thread's cases
     unsettled                  the cases that may need a step
+    postponed                  settled cases by the time at which they need another step
     watched                    cases by the time at which a poll should read their posts again
     runs:AUTHOR                an author's runs by time
     pause, cursor              set while the forum wants no requests; the newest post polled
@@ -17,6 +18,7 @@ from redis.asyncio import Redis
 from gradclinic.bots.case import Case
 from gradclinic.bots.post import Site
 from gradclinic_worker.jobs.connection import key
+from gradclinic_worker.jobs.upkeep import ERASURES
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
@@ -46,12 +48,34 @@ class Ledger:
         post_id, thread = case.ask.id, self._key("thread", case.ask.thread)
         async with self._redis.pipeline() as pipeline:
             pipeline.set(self._key("case", post_id), case.model_dump_json(), ex=self._retention_s)
+            pipeline.zadd(
+                ERASURES, {self._key("case", post_id): _ms(time.time() + self._retention_s)}
+            )
             pipeline.sadd(thread, post_id)
             pipeline.expire(thread, self._retention_s)
             pipeline.sadd(self._key("unsettled"), post_id)
             await pipeline.execute()
 
+    async def erase_old_texts(self) -> None:
+        """Have the earlier states of the cases taken off the disk, as a deleted job is."""
+        await self._redis.zadd(ERASURES, {self._key("old-texts"): 0})
+
+    async def shorten_retention(self) -> None:
+        """Apply the retention to cases that were stored under a longer one."""
+        async for name in self._redis.scan_iter(self._key("case", "*"), count=1000):
+            if stored := await self._redis.get(name):
+                until_ms = _ms(Case.model_validate_json(stored).changed_at + self._retention_s)
+                if _ms(time.time()) + await self._redis.pttl(name) > until_ms + _ms(HOUR_S):
+                    await self._redis.pexpireat(name, until_ms)
+                    await self._redis.zadd(ERASURES, {name: until_ms})
+
+    async def postpone(self, post_id: str, after_s: float) -> None:
+        await self._redis.zadd(self._key("postponed"), {post_id: time.time() + after_s})
+
     async def unsettled(self) -> list[str]:
+        if due := await self._redis.zrangebyscore(self._key("postponed"), 0, time.time()):
+            await self._redis.sadd(self._key("unsettled"), *due)
+            await self._redis.zrem(self._key("postponed"), *due)
         post_ids = (each.decode() for each in await self._redis.smembers(self._key("unsettled")))
         # Ids count up, so this is the order of asking.
         return sorted(post_ids, key=lambda post_id: (len(post_id), post_id))
@@ -99,3 +123,7 @@ class Ledger:
 
     def _key(self, *parts: str) -> str:
         return key(*self._prefix, *parts)
+
+
+def _ms(time_s: float) -> int:
+    return round(time_s * 1000)

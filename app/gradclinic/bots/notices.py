@@ -32,10 +32,17 @@ class Notices:
         own = await self.ledger.get(post.id)
         if post.id == WHOLE_THREAD:
             changed = [case for case in others if case.hear_of(case.ask.without_content("deleted"))]
-        elif own and not is_fresh and _contradicts_deletion(post, own.ask):
+        elif post.number == 1 and post.state == "excluded":
+            # A topic that is moved or made private is announced by its first post alone.
+            cases = [*others, own] if own else others
+            changed = [case for case in cases if case.hear_of(case.ask.without_content("excluded"))]
+            if own and own.is_in_doubt:
+                own.is_in_doubt = False
+                changed.append(own)
+        elif own and not is_fresh and _contradicts_removal(post, own.ask):
             own.is_in_doubt, changed = True, [own]
         else:
-            changed = [case for case in others if case.hear_of(post)]
+            changed = [case for case in others if case.hear_of(post) or _may_reopen(case, post)]
             if own is None:
                 changed += self._new_cases(post)
             elif own.hear_of(post) or is_fresh:
@@ -43,10 +50,13 @@ class Notices:
                 changed.append(own)
         for case in changed:
             await self.record(case)
+        if changed and (own or others):
+            await self.ledger.erase_old_texts()
         return [case.ask.id for case in changed]
 
     async def record(self, case: Case) -> None:
         self._weigh(case)
+        case.check_quotes()
         await self.runs.erase_stale(case)
         await self.ledger.save(case)
 
@@ -75,6 +85,13 @@ class Notices:
         )
 
 
-def _contradicts_deletion(post: Post, known: Post) -> bool:
+def _may_reopen(case: Case, post: Post) -> bool:
+    """The first post is in sight again, and so the case's own may be."""
+    if post.number == 1 and post.is_open and case.ask.state == "excluded":
+        case.is_in_doubt = True
+    return case.is_in_doubt
+
+
+def _contradicts_removal(post: Post, known: Post) -> bool:
     """A late duplicate looks just like a recovery by staff. Only the forum can tell them apart."""
-    return known.state == "deleted" and post.is_open and post.updated_at <= known.updated_at
+    return not known.is_open and post.is_open and post.updated_at <= known.updated_at

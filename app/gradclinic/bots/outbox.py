@@ -1,11 +1,13 @@
 """Notices on their way from a webhook or a poll to the bot: one Redis stream for each forum."""
 
+import time
 from typing import Any
 
 from redis.asyncio import Redis
 
 from gradclinic.bots.post import Post, Site
 from gradclinic_worker.jobs.connection import key
+from gradclinic_worker.jobs.upkeep import ERASURES
 
 # Reached only if webhooks keep coming while no bot runs. The oldest notices go first.
 MAX_NOTICES = 10_000
@@ -28,3 +30,4 @@ class Outbox:
 
     async def remove(self, notice_id: bytes) -> None:
         await self._redis.xdel(self._key, notice_id)
+        await self._redis.zadd(ERASURES, {self._key: round(time.time() * 1000)})

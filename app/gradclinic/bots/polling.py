@@ -61,7 +61,7 @@ class Poller:
             await self.ledger.move_cursor(int(posts[0].id))
 
     async def _read_one_case_again(self) -> None:
-        """No list shows a deletion, or an edit to an older post."""
+        """No list shows a deletion, a topic made private, or an edit to an older post."""
         post_id = await self.ledger.next_watched()
         if post_id is None:
             return
@@ -71,7 +71,8 @@ class Poller:
             return
         # Most changes come early, so each look waits longer than the last.
         await self.ledger.watch(post_id, max(self.interval_s, (time.time() - case.changed_at) / 2))
-        for known in case.posts:
-            post = await self.discourse.read_post(known)
+        for known, post in zip(
+            case.posts, await self.discourse.read_posts(case.posts), strict=True
+        ):
             if (post.state, post.text) != (known.state, known.text):
                 await self.outbox.add(post)

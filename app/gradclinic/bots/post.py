@@ -29,6 +29,8 @@ class Post(BaseModel):
     """Orders the posts of a thread. The opening post has 1."""
     replies_to: int = 1
     category: int | None = None
+    repository: str | None = None
+    """On GitHub, its name when this was heard. The one in `thread` stays through a rename."""
     created_at: AwareDatetime = LONG_AGO
     updated_at: AwareDatetime = LONG_AGO
     opening: "Post | None" = None

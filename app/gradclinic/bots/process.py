@@ -23,6 +23,7 @@ from gradclinic.bots.notices import Notices
 from gradclinic.bots.outbox import Outbox
 from gradclinic.bots.polling import Poller
 from gradclinic.bots.post import Site
+from gradclinic.bots.repositories import Repositories
 from gradclinic.bots.runs import Runs
 from gradclinic.bots.settings import BotSettings
 from gradclinic_worker.jobs.connection import connect_async
@@ -61,6 +62,8 @@ async def _run(redis_url: str, settings: Settings, forums: Forums) -> None:
             github = GitHub(forums.github)
             opened.push_async_callback(github.client.close)
             shifts.append(bot.keep_running(bot.desk(github, is_polled=False), site="github"))
+            repositories = Repositories(redis, forums.github.repositories)
+            shifts.append(_until_one_ends(stopping.wait(), github.look_up(repositories)))
         await asyncio.gather(*shifts)
 
 
@@ -81,7 +84,7 @@ class _Bot:
         answering = Answering(forum, ledger, runs, notices, settings.public_url)
         return Desk(Outbox(self.redis, forum.site), ledger, notices, answering, is_polled)
 
-    async def keep_running(self, *parts: Desk | Poller, site: Site) -> None:
+    async def keep_running(self, desk: Desk, *pollers: Poller, site: Site) -> None:
         # Two bots at one desk would both reply. A second one waits here, as a standby.
         lock = self.redis.lock(lock_key(site), self.settings.lease_s)
         said = ""
@@ -90,7 +93,7 @@ class _Bot:
                 if await lock.acquire(blocking=False):
                     said = "answering, in a dry run" if self.own_settings.dry_run else "answering"
                     log.info(said, extra={"forum": site})
-                    await self._run_while_held(lock, parts)
+                    await self._run_while_held(lock, desk, pollers)
                 elif said != (said := "waiting for another bot's lease to end"):
                     log.info(said, extra={"forum": site})
             except RedisError as error:
@@ -99,14 +102,18 @@ class _Bot:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.stopping.wait(), RETRY_S)
 
-    async def _run_while_held(self, lock: Lock, parts: Sequence[Desk | Poller]) -> None:
+    async def _run_while_held(self, lock: Lock, desk: Desk, pollers: Sequence[Poller]) -> None:
         try:
-            await _until_one_ends(
-                self.stopping.wait(), self._renew(lock), *(part.run() for part in parts)
-            )
+            polls = (poller.run() for poller in pollers)
+            await _until_one_ends(self.stopping.wait(), self._renew(lock), self._work(desk), *polls)
         finally:
             with suppress(RedisError):
                 await lock.release()
+
+    async def _work(self, desk: Desk) -> None:
+        if self.settings.is_retention_set:
+            await desk.ledger.shorten_retention()
+        await desk.run()
 
     async def _renew(self, lock: Lock) -> None:
         while True:

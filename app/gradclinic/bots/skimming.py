@@ -13,6 +13,8 @@ _STATEMENT = re.compile(
 )
 _MARKER = re.compile(r"<!-- gradclinic answers ([\w./#-]+) -->")
 _MAX_MARKER_CHARS = 300
+# Words, values with punctuation in them, and whole lines less a diff's sign.
+_PIECES = (re.compile(r"\w{3,}"), re.compile(r"[^\s`'\"]{4,}"), re.compile(r"[^\s+-].{2,}\S"))
 
 
 def mentions(text: str, username: str) -> bool:
@@ -28,6 +30,13 @@ def has_code(text: str) -> bool:
         if _FENCE.match(line) or _STATEMENT.match(line) or "[code]" in line:
             return True
     return False
+
+
+def quoted_pieces(reply: str, source: str) -> set[str]:
+    """The pieces of a reply, in lower case, that may have come from `source`."""
+    reply, source = reply.lower(), source.lower()
+    pieces = {piece for pattern in _PIECES for piece in pattern.findall(reply)}
+    return {piece for piece in pieces if piece in source and not piece.startswith("```")}
 
 
 def marker(post_id: str) -> str:

@@ -46,9 +46,7 @@ class Upkeep:
 
     def review_jobs(self) -> None:
         """Apply a lower retention to the stored jobs."""
-        # Only a figure that was set: a start without the variable must not erase a longer archive.
-        is_set = "retention_days" in self._settings.model_fields_set
-        longest_ms = self._settings.retention_ms if is_set else 2**53
+        longest_ms = self._settings.retention_ms if self._settings.is_retention_set else 2**53
         cursor, shortened = None, 0
         while cursor != 0:
             cursor, names = self._redis.scan(cursor or 0, key("job", "*"), BATCH)
@@ -112,8 +110,8 @@ class Upkeep:
                 if not has_started or self.is_erasure_due():
                     has_started = True
                     self.erase()
-                failure = ""
-            except RedisError as error:
+                    failure = ""
+            except (RedisError, KeyError) as error:  # A hosted Redis may leave fields out of INFO.
                 if failure != (failure := str(error)):
                     log.warning("the store's upkeep failed", extra={"reason": failure})
             time.sleep(CHECK_S)
