@@ -56,6 +56,7 @@ export interface Prediction extends Place {
 export interface Memory {
   peak_bytes: number;
   final_bytes: number;
+  is_cut_short?: boolean;
   peak_line: number | null;
   peak_file: string | null;
   peak_reserved_bytes: number | null;

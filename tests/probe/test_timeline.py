@@ -2,6 +2,7 @@ import textwrap
 
 import pytest
 
+from gradclinic.render.text import render_text
 from tests.probe.marks import line_of
 
 MB = 1_000_000
@@ -291,3 +292,25 @@ def test_memory_that_was_freed_can_be_had_again_in_one_piece(diagnose):
         whole = torch.ones(55_000_000)
     """
     assert diagnose(code, memory_mb=256).outcome == "ok"
+
+
+def test_what_is_allocated_while_lines_are_sampled_is_unattributed(diagnose):
+    code = """
+        import gc, torch
+        kept, tracer = [], next(o for o in gc.get_objects() if type(o).__name__ == "LineTracer")
+        for step in range(3000):
+            if step == 1000:
+                tracer.doze_for_good()
+            noise = torch.randn(500)
+            double = noise * 2  # here
+            kept.append(double)
+        del noise
+    """
+    report = diagnose(code)
+    memory = report.memory
+    held = {line.line: line.final_bytes for line in memory.lines if line.final_bytes}
+    assert held.keys() == {line_of(code), None}
+    assert held[line_of(code)] == pytest.approx(1000 * 2000, abs=2000)
+    assert memory.final_bytes == sum(line.final_bytes for line in memory.lines) == 3000 * 2000
+    assert memory.peak_bytes == sum(line.peak_bytes for line in memory.lines)
+    assert "4 MB  unattributed" in render_text(report)

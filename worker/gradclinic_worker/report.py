@@ -105,7 +105,7 @@ class TimelinePoint(Place):
 
 
 class LineBytes(Place):
-    """Live bytes that one line allocated."""
+    """Live bytes that one line allocated. With no `line`: those that are unattributed."""
 
     peak_bytes: int = Field(description="At the moment of the script's peak.")
     final_bytes: int
@@ -139,6 +139,9 @@ class Memory(Part):
 
     peak_bytes: int = 0
     final_bytes: int = 0
+    is_cut_short: bool = Field(
+        default=False, description="Recording stopped before the run did, and so do the figures."
+    )
     peak_line: int | None = None
     peak_file: str | None = None
     peak_reserved_bytes: int | None = Field(
@@ -148,7 +151,10 @@ class Memory(Part):
         default=None, description="A real GPU's memory, or the job's cap on a real or emulated one."
     )
     timeline: list[TimelinePoint] = Field(default=[], max_length=MAX_TIMELINE_POINTS)
-    lines: list[LineBytes] = Field(default=[], description="Largest at the peak first.")
+    lines: list[LineBytes] = Field(
+        default=[],
+        description="Largest at the peak first. They add up to the peak, and to the final bytes.",
+    )
     predicted_peak_bytes: int | None = Field(
         default=None,
         description="An estimate, for a script that was too large to finish. "

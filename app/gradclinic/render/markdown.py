@@ -141,7 +141,8 @@ def _fix(fix: Fix) -> Iterator[str]:
 def _footer(report: Report, report_url: str | None) -> str:
     facts = f"Diagnosed by gradclinic with {wording.environment_line(report)}."
     if report.memory.peak_bytes:
-        facts += f" Tensors peaked at {format_bytes(report.memory.peak_bytes)}."
+        until = " until recording stopped" * report.memory.is_cut_short
+        facts += f" Tensors peaked at {format_bytes(report.memory.peak_bytes)}{until}."
     if on_gpu := wording.gpu_sentence(report.memory):
         facts += f" {on_gpu}"
     link = f"[Full report]({_address(report_url)}). " if report_url else ""

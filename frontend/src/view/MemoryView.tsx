@@ -21,14 +21,15 @@ export function MemoryView({ memory, comparison }: { memory: Memory; comparison?
   return (
     <Section title="Memory">
       <p>
-        Tensors peaked at <strong>{formatBytes(memory.peak_bytes)}</strong>
+        {memory.is_cut_short ? "Until recording stopped, tensors" : "Tensors"} peaked at{" "}
+        <strong>{formatBytes(memory.peak_bytes)}</strong>
         {memory.peak_line !== null && (
           <>
             {" on "}
             <PlaceLink place={{ line: memory.peak_line, file: memory.peak_file }} />
           </>
         )}
-        , and held {formatBytes(memory.final_bytes)} at the end.
+        {memory.is_cut_short ? "." : `, and held ${formatBytes(memory.final_bytes)} at the end.`}
         {gpuSentence(memory)}
         {memory.predicted_peak_bytes !== null &&
           ` To finish, the script would need ${
@@ -107,6 +108,9 @@ function SelectedLine({ memory }: { memory: Memory }) {
       ? `Line ${line} allocated ${formatBytes(own.peak_bytes)} of the peak, ` +
         `and ${formatBytes(own.final_bytes)} of what was left at the end.`
       : `Nothing that line ${line} allocated was alive at the peak or at the end.`;
+    if (memory.lines.some((entry) => entry.line === null)) {
+      text += " Some of the unattributed bytes may be this line's too.";
+    }
     if (totals.length) {
       text += ` While it ran (the dots), tensors held up to ${formatBytes(Math.max(...totals))}.`;
     }
@@ -140,9 +144,7 @@ function LineTable({ memory }: { memory: Memory }) {
         <tbody>
           {rows.map((row) => (
             <tr aria-current={selected !== null && scriptLine(row) === selected}>
-              <td>
-                <PlaceLink place={row} />
-              </td>
+              <td>{row.line === null ? "unattributed" : <PlaceLink place={row} />}</td>
               <td class="source">
                 <LineCode text={link.code(row)} />
               </td>

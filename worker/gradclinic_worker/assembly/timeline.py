@@ -23,10 +23,11 @@ _CAVEATS: dict[Gap, str] = {
     "no-addresses": "In long stretches of the run, totals are exact, and lines and categories "
     "follow those of earlier iterations.",
     "rested": "Later still, backward calls and optimizer steps were no longer watched.",
-    "sampled-lines": "In long stretches of the run, the line was sampled every few milliseconds.",
+    "sampled-lines": "In long stretches of the run, lines were not followed one by one. What they "
+    "allocated is counted, and is unattributed.",
     "script-profiler": "Nothing was recorded while the script's own profiler ran.",
     "stopped": "Recording stopped part-way, so that it would not use up the script's time. "
-    "The peak may have come later.",
+    "All figures are those up to that moment.",
     "threads": "The script ran code on other threads. What they allocated shows in RSS only.",
 }
 _EMULATED = (
@@ -48,21 +49,27 @@ Row = list[int]
 
 
 def build_memory(chunks: Sequence[Chunk], gaps: Sequence[Gap], program: Program) -> Memory:
+    gaps = [*gaps, *(chunks[-1].gaps if chunks else ())]
     on_device = [chunk for chunk in chunks if chunk.on_device]
     chunks = on_device or chunks
+    # Without the allocator's events, the curve would go on as if nothing were allocated.
+    chunks = [chunk for chunk in chunks if "stopped" not in chunk.gaps]
     rows = _corrected_rows(chunks)
     if not rows:
         return Memory()
     totals = [sum(row[_FIRST_CATEGORY:]) for row in rows]
     peak = totals.index(max(totals))
-    at_peak = dict(next((c.peak_lines for c in reversed(chunks) if c.peak_lines), []))
-    at_end = dict(chunks[-1].lines)
+    at_peak, at_end = dict(lines_at_peak(chunks)), dict(chunks[-1].lines)
     lines = [
-        LineBytes(
-            **program.place(spot), peak_bytes=at_peak.get(spot, 0), final_bytes=at_end.get(spot, 0)
-        )
+        LineBytes(**place, peak_bytes=at_peak.get(spot, 0), final_bytes=at_end.get(spot, 0))
         for spot in sorted(at_peak | at_end)
+        if (place := program.place(spot))["line"]
     ]
+    rest = LineBytes(
+        peak_bytes=max(0, totals[peak] - sum(line.peak_bytes for line in lines)),
+        final_bytes=max(0, totals[-1] - sum(line.final_bytes for line in lines)),
+    )
+    lines += [rest] if rest.peak_bytes or rest.final_bytes else []
     peak_place = program.place(rows[peak][_SPOT] if totals[peak] else 0)
     reserved = [size for chunk in chunks for size in _reserved_by_point(chunk)]
     is_real = chunks[-1].reserved is not None
@@ -73,14 +80,20 @@ def build_memory(chunks: Sequence[Chunk], gaps: Sequence[Gap], program: Program)
     return Memory(
         peak_bytes=totals[peak],
         final_bytes=totals[-1],
+        is_cut_short="stopped" in gaps,
         peak_line=peak_place["line"],
         peak_file=peak_place["file"],
         peak_reserved_bytes=max(chunk.most_reserved for chunk in chunks) if is_real else None,
         timeline=_TIMELINE.validate_python(points),
         lines=sorted(lines, key=lambda line: (-line.peak_bytes, -line.final_bytes)),
-        caveats=[caveats[gap] for gap in dict.fromkeys([*gaps, *chunks[-1].gaps])]
+        caveats=[caveats[gap] for gap in dict.fromkeys(gaps)]
         + ([_REAL if is_real else _EMULATED] if on_device else []),
     )
+
+
+def lines_at_peak(chunks: Sequence[Chunk]) -> list[tuple[int, int]]:
+    """Spots and their bytes, largest first."""
+    return next((c.peak_lines for c in reversed(chunks) if c.peak_lines is not None), [])
 
 
 def _reserved_by_point(chunk: Chunk) -> Sequence[int | None]:

@@ -51,6 +51,8 @@ class Balance:
     def __init__(self, started_ns: int) -> None:
         self.by_category = [0] * CATEGORIES
         self.by_line: defaultdict[int, int] = defaultdict(int)
+        self.doubtful: Counter[tuple[int, int]] = Counter()
+        """By line and size: how many of the blocks that it is said to hold may have been freed."""
         self.high_water: defaultdict[int, HighWater] = defaultdict(HighWater)
         self.collected_bytes: Counter[int] = Counter()
         """By allocating line: what only the cycle collector freed."""
@@ -109,8 +111,11 @@ class Balance:
         self.points = self._chunks = 0
 
     def _largest_lines(self) -> list[tuple[int, int]]:
-        held = Counter({spot: size for spot, size in self.by_line.items() if size})
-        return held.most_common(_MAX_LINES)
+        """Without what is only a guess."""
+        held = Counter({spot: size for spot, size in self.by_line.items() if spot})
+        for (spot, size), count in self.doubtful.items():
+            held[spot] -= size * count
+        return (+held).most_common(_MAX_LINES)
 
 
 def _extremes(totals: list[int], most: int) -> set[int]:

@@ -2,6 +2,7 @@
 
 Line events make pure Python many times slower. So after a long stretch without tensor work the
 tracer *dozes*: it turns them off and samples the line on a timer, until tensor work resumes.
+Many lines run between two samples, so what they allocate is booked on no line.
 """
 
 import signal
@@ -11,7 +12,7 @@ from array import array
 from collections.abc import Callable
 from signal import signal as set_handler
 from sys import gettrace, settrace
-from time import time_ns
+from time import thread_time, time_ns
 from types import FrameType
 from typing import Any
 
@@ -25,6 +26,8 @@ LineListener = Callable[[int, int, FrameType], None]
 LOG_ENTRY_LENGTH = 4
 _PULSE_NS = 1_000_000
 _SAMPLE_S = 0.002
+# A sample that comes this late was held up by one operation, on the line that it finds.
+_ONE_OPERATION_S = 0.012
 _IDLE_LINES_BEFORE_DOZING = 30_000
 _COST_PER_LINE_S = 1e-6
 # While any tracer is set, Python runs a library's code more slowly too.
@@ -57,6 +60,7 @@ class LineTracer:
         self._stopped = False
         self._next_pulse_ns = 0
         self._last_sample_ns = 0
+        self._last_sample_cpu_s = 0.0
         self._line_events = 0
         self._library_calls = 0
         self._has_timer = True
@@ -205,7 +209,8 @@ class LineTracer:
             return
         self._dozing = self.has_dozed = True
         self._cells[HIT] = 0
-        self._last_sample_ns = time_ns()
+        self._last_sample_ns, self._last_sample_cpu_s = time_ns(), thread_time()
+        self.log.extend((self._last_sample_ns, 0, 0, self.live_nodes))
         settrace(None)
         if self._has_timer:
             set_handler(signal.SIGVTALRM, self._sample)
@@ -223,11 +228,16 @@ class LineTracer:
         # A signal is handled once the running op returns, so the sample stands for the past.
         self._log_sample(self._code.spot_of(frame))
         self.on_pulse()
+        self._last_sample_cpu_s = thread_time()
 
     def _log_sample(self, spot: int) -> None:
-        self.log.extend((self._last_sample_ns, spot, self.hits.get(spot, 0), self.live_nodes))
+        is_one_line = thread_time() - self._last_sample_cpu_s > _ONE_OPERATION_S
+        owner = spot if is_one_line and not self._dozing_for_good else 0
+        self.log.extend((self._last_sample_ns, owner, self.hits.get(owner, 0), self.live_nodes))
         self._cells[SPOT], self._cells[HIT] = spot, 0 if self._dozing else self.hits.get(spot, 0)
         self._last_sample_ns = time_ns()
+        if owner:  # marks may come before the next sample, and must not prolong this line
+            self.log.extend((self._last_sample_ns, 0, 0, self.live_nodes))
 
     def _wake(self) -> None:
         if self._dozing:
@@ -235,7 +245,8 @@ class LineTracer:
         else:
             self._last_sample_ns = time_ns()
         self._dozing = False
-        self._log_sample(self._code.spot_of(sys._getframe()))
+        self._log_sample(spot := self._code.spot_of(sys._getframe()))
+        self.log.extend((time_ns(), spot, self.hits.get(spot, 0), self.live_nodes))
         for frame in self._code.frames():
             frame.f_trace = self._on_call(frame, "call", None)
         if not self._is_suspended:

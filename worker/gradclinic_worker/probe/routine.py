@@ -3,7 +3,8 @@
 Such events cost a quarter of the others. A *stretch* is the events of one run of a line, within one
 phase. When its sizes are those of a stretch that was seen with addresses, it is booked in one move.
 One that differs only in its sizes, as for a larger batch, follows that stretch event by event.
-Otherwise a free is matched by size. Either way the totals are exact.
+Otherwise a free is matched by size. Either way the totals are exact, and a line whose block may
+have been the one that was freed is marked as doubtful.
 """
 
 import itertools
@@ -12,7 +13,16 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from gradclinic_worker.probe.balance import CATEGORIES, OTHER, Balance, Block, Change, Event, Mark
+from gradclinic_worker.probe.balance import (
+    CATEGORIES,
+    OTHER,
+    SAVED,
+    Balance,
+    Block,
+    Change,
+    Event,
+    Mark,
+)
 from gradclinic_worker.probe.lines import LOG_ENTRY_LENGTH
 from gradclinic_worker.probe.spots import Json
 
@@ -126,7 +136,14 @@ class Routine:
             balance.follow(kind, first, second)
         balance.draw(len(sizes), now, balance.state)
         self.strange_share = strange / max(len(sizes), 1)
+        self._limit_doubt()
         return balance.close_chunk()
+
+    def _limit_doubt(self) -> None:
+        doubtful = self._balance.doubtful
+        for spot, size in doubtful:
+            held = sum(count for kind, count in self._live[size].items() if kind[0] == spot)
+            doubtful[spot, size] = min(doubtful[spot, size], held)
 
     def _repeat(self, habit: _Habit) -> bool:
         """False, with nothing booked, if what it freed before is not there this time."""
@@ -195,7 +212,11 @@ class Routine:
             alive = [each for each in held if held[each]]
             if not alive:
                 return None
-            kind = ([each for each in alive if usual and each[0] == usual[0]] or alive)[-1]
+            likely = [each for each in alive if usual and each[0] == usual[0]] or alive
+            kind = likely[-1]
+            # Weights, gradients and an optimizer's state are not freed in passing.
+            for spot, _, category in likely:
+                self._balance.doubtful[spot, size] += spot != kind[0] and category in (OTHER, SAVED)
         held[kind] -= 1
         if not held[kind]:
             del held[kind]

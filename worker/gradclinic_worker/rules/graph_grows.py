@@ -73,8 +73,8 @@ def _leak(case: Case, chains: list[GrowingHolder]) -> Diagnosis:
         "chains this pass onto all earlier ones",
         f"The graph of {holding.name_of(holder)} grows with every pass, and is never freed: a "
         "leak.",
-        f"{holding.growth_sentence(holder)} {advice}",
-        holding.savers(holder),
+        f"{holding.growth_sentence(case, holder)} {advice}",
+        holding.savers(case, holder),
         holding.figures(case, holder),
         holder.graph,
         proposals,
@@ -87,7 +87,7 @@ def _brief(case: Case, holder: GrowingHolder) -> Diagnosis:
         holding.own_line(case, holder),
         "chains this pass onto all earlier ones",
         "This loop records a graph that no backward uses, which costs little at this length.",
-        f"{holding.growth_sentence(holder)} A longer loop belongs under `torch.no_grad()`.",
+        f"{holding.growth_sentence(case, holder)} A longer loop belongs under `torch.no_grad()`.",
         evidence=holding.figures(case, holder),
         sketch=holder.graph,
     )
@@ -154,7 +154,7 @@ def _pile(case: Case, holder: GrowingHolder) -> Diagnosis:
         holding.severity(case),
         saver.spot,
         f"saves a {saver.shape} tensor on every pass",
-        f"This loop saves {format_bytes(holder.last.bytes)} for one backward, out of all "
+        f"This loop saves {holding.amount(case, holder.last.bytes)} for one backward, out of all "
         "proportion to the parameters and inputs.",
         f"`{saver.node}` keeps its input from every pass, and {holding.name_of(holder)} holds them "
         "all until backward. It is no leak, and detaching would lose the gradient. Restructure "

@@ -49,8 +49,11 @@ def check(case: Case) -> Iterator[Diagnosis]:
             spot,
             "keeps the tensor, and its graph",
             f"{holding.name_of(holder)} keeps each pass's autograd graph alive: a leak.",
-            f"{holding.growth_sentence(holder)} {advice}",
-            [(holding.made_at(holder), "the tensor gets its graph here"), *holding.savers(holder)],
+            f"{holding.growth_sentence(case, holder)} {advice}",
+            [
+                (holding.made_at(holder), "the tensor gets its graph here"),
+                *holding.savers(case, holder),
+            ],
             holding.figures(case, holder),
             holder.graph,
             proposals,

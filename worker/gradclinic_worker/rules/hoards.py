@@ -4,6 +4,7 @@ import re
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
+from gradclinic_worker.rules import holding
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.trace.lenses import GrowingHolder
 
@@ -14,8 +15,8 @@ _LEVEL_AFTER = 1.25
 
 def is_hoard(case: Case, holder: GrowingHolder) -> bool:
     """It is most of the script's memory, and has no use. What NumPy reads cannot be seen."""
-    own_bytes = holder.last.own_bytes
-    return own_bytes >= max(MIN_BYTES, case.run.memory.peak_bytes // 2) and not (
+    attributed_bytes = sum(each.peak_bytes for each in case.run.memory.lines if each.line)
+    return holding.reached_bytes(case, holder) >= max(MIN_BYTES, attributed_bytes // 2) and not (
         holder.is_read
         or holder.is_store
         or holder.last.arrays

@@ -79,8 +79,21 @@ def per_pass(holder: GrowingHolder) -> tuple[int, float]:
     ) / passes
 
 
-def growth_sentence(holder: GrowingHolder) -> str:
+def reached_bytes(case: Case, holder: GrowingHolder) -> int:
+    """Its own tensors by the end. The replay of a run that timed out counts them long before."""
+    climbs = [each for each in case.run.memory_facts.byte_climbs if each.spot == holder.climb]
+    if case.run.outcome != "timeout" or not climbs:
+        return holder.last.own_bytes
+    gained_bytes = (holder.last.own_bytes - holder.first.own_bytes) // max(holder.passes, 1)
+    return max(holder.last.own_bytes, min(gained_bytes * climbs[0].rises, climbs[0].most))
+
+
+def growth_sentence(case: Case, holder: GrowingHolder) -> str:
     size_bytes, nodes = per_pass(holder)
+    if case.run.outcome == "timeout":  # it was counted long before the end
+        added = counted(max(round(nodes), 1), "graph node") + ", of about a kilobyte each"
+        added = added if size_bytes <= 1000 and nodes else format_bytes(size_bytes)
+        return f"Each pass adds {added}. The run timed out, so its final size is not known."
     if size_bytes <= 1000 and nodes:
         return (
             f"Each pass adds {counted(max(round(nodes), 1), 'graph node')}, of about a kilobyte "
@@ -97,16 +110,22 @@ def figures(case: Case, holder: GrowingHolder) -> dict[str, Figure]:
     size_bytes, nodes = per_pass(holder)
     path = [holder.name.replace("`", "")] + ["graph"] * bool(holder.last.nodes)
     path += [f"{each.shape} saved on {case.line(each.spot)}" for each in holder.last.savers[:1]]
+    when = "_early_in_the_run" if case.run.outcome == "timeout" else ""
     return {
         "held_by": " -> ".join(path),
         "bytes_per_iteration": max(size_bytes, 0),
         "nodes_per_iteration": round(nodes, 1),
-        "held_bytes": holder.last.bytes,
-        "held_nodes": holder.last.nodes,
+        f"held_bytes{when}": holder.last.bytes,
+        f"held_nodes{when}": holder.last.nodes,
     }
 
 
-def savers(holder: GrowingHolder) -> list[tuple[int, str]]:
+def savers(case: Case, holder: GrowingHolder) -> list[tuple[int, str]]:
+    if case.run.outcome == "timeout":
+        return [
+            (each.spot, f"`{each.node}` saves a {each.shape} tensor on every pass")
+            for each in holder.last.savers[:2]
+        ]
     return [
         (each.spot, f"`{each.node}` saves {each.count:,} tensors, {format_bytes(each.bytes)}")
         for each in holder.last.savers[:2]
@@ -172,6 +191,11 @@ def ways_without_grad(case: Case, holder: GrowingHolder) -> list[Proposal]:
         )
         for spot in sorted(outwards[outwards.index(loop) :][:3], key=is_in_method)
     ]
+
+
+def amount(case: Case, size_bytes: int) -> str:
+    """Of what a holder had at its last census."""
+    return "at least " * (case.run.outcome == "timeout") + format_bytes(size_bytes)
 
 
 def name_of(holder: GrowingHolder) -> str:

@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 
+from gradclinic_worker.assembly.timeline import lines_at_peak
 from gradclinic_worker.rules import fittings
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
@@ -50,10 +51,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
     failed_at = run.error.spot if run.error else run.result.last_position[0]
     if run.failure.origin is not None:
         failed_at = run.failure.origin.spot
-    held = run.trace.chunks[-1].lines if run.trace.chunks else []
-    held = next(
-        (chunk.peak_lines for chunk in reversed(run.trace.chunks) if chunk.peak_lines), held
-    )[:3]
+    held = lines_at_peak(run.trace.chunks)[:3]
     related = [
         (spot, f"holds {format_bytes(size)}") for spot, size in held if size * 20 > limit_bytes
     ]
@@ -69,6 +67,10 @@ def check(case: Case) -> Iterator[Diagnosis]:
         spot, label = failed_at, "memory runs out here"
         title = "The GPU fills up, and no one line holds much of it."
         advice = "Lower the batch size, or make the model smaller."
+    elif run.memory.is_cut_short or run.memory.peak_bytes * 2 > limit_bytes:
+        spot, label = failed_at, "memory runs out here"
+        title = "Memory runs out, and no one line is known to hold much of it."
+        advice = "Look for what a loop keeps from every pass."
     else:
         spot, label = failed_at, "memory runs out here"
         title = "Memory runs out, and tensors are only a small part of it."
@@ -137,7 +139,7 @@ def _on_its_way_there(case: Case) -> Iterator[Diagnosis]:
     """Time ran out first, but the predicted peak is over the limit."""
     run = case.run
     needed_bytes, limit_bytes = run.memory.predicted_peak_bytes or 0, run.memory_limit_bytes
-    held = next((chunk.peak_lines for chunk in reversed(run.trace.chunks) if chunk.peak_lines), [])
+    held = lines_at_peak(run.trace.chunks)
     if needed_bytes <= limit_bytes or not held:
         return
     spot, held_bytes = held[0]
@@ -146,7 +148,7 @@ def _on_its_way_there(case: Case) -> Iterator[Diagnosis]:
     yield Diagnosis(
         "note" if is_explained or fits else "warning",
         spot,
-        f"held {format_bytes(held_bytes)} when time ran out",
+        f"held at least {format_bytes(held_bytes)} when time ran out",
         f"Memory keeps growing, and the script would need {format_need(run.memory)}.",
         f"The limit is {format_bytes(limit_bytes)}. Keep fewer of this line's results alive at "
         "once, in variables or saved for backward, or make them smaller.",

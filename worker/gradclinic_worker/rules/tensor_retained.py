@@ -35,7 +35,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
         last, name = holder.last, holding.name_of(holder)
         if (
             holder.is_chained
-            or last.own_bytes < hoards.MIN_BYTES
+            or holding.reached_bytes(case, holder) < hoards.MIN_BYTES
             or holding.leaks_graphs(case, holder)
             or holder.last.own_bytes <= holder.first.own_bytes
         ):
@@ -46,8 +46,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
         proposals = []
         if last.own_bytes > _MIN_HIDDEN_FACTOR * last.visible_bytes:
             title = (
-                f"{name} holds {format_bytes(last.visible_bytes)} of slices, which pin "
-                f"{format_bytes(last.own_bytes)}."
+                f"{name} holds {holding.amount(case, last.visible_bytes)} of slices, which pin "
+                f"{holding.amount(case, last.own_bytes)}."
             )
             copy = ".copy()" if last.arrays else ".clone()"
             advice = f"A slice keeps the whole tensor that it was cut from. Store a `{copy}`."
@@ -71,7 +71,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
             spot,
             "kept here",
             title,
-            f"{holding.growth_sentence(holder)} {advice}",
+            f"{holding.growth_sentence(case, holder)} {advice}",
             [(holder.climb, "allocated here")],
             holding.figures(case, holder),
             proposals=proposals,

@@ -9,7 +9,7 @@ from gradclinic.render import wording
 from gradclinic.render.inert import inert, shorten
 from gradclinic.render.text.excerpt import Excerpts
 from gradclinic.render.text.sheet import Piece, Sheet
-from gradclinic_worker.report import Memory, Place, TimelinePoint
+from gradclinic_worker.report import LineBytes, Memory, Place, TimelinePoint
 from gradclinic_worker.wording import counted, format_bytes
 
 CHART_ROWS = 7
@@ -31,10 +31,14 @@ CATEGORY_STYLES = {
 def draw_memory(sheet: Sheet, excerpts: Excerpts, memory: Memory) -> None:
     peak_place = wording.place_name(Place(line=memory.peak_line, file=memory.peak_file))
     sheet.prose(
-        "Tensors peaked at ",
+        "Until recording stopped, tensors peaked at "
+        if memory.is_cut_short
+        else "Tensors peaked at ",
         (format_bytes(memory.peak_bytes), "bold"),
         f" on {peak_place}" if memory.peak_line else "",
-        f", and held {format_bytes(memory.final_bytes)} at the end.",
+        "."
+        if memory.is_cut_short
+        else f", and held {format_bytes(memory.final_bytes)} at the end.",
     )
     if on_gpu := wording.gpu_sentence(memory):
         sheet.prose(on_gpu)
@@ -123,18 +127,27 @@ def _draw_categories(sheet: Sheet, peak: TimelinePoint, last: TimelinePoint) -> 
 
 
 def _draw_lines(sheet: Sheet, excerpts: Excerpts, memory: Memory) -> None:
-    lines = [line for line in memory.lines if line.peak_bytes or line.final_bytes]
-    if not lines:
+    held = [line for line in memory.lines if line.peak_bytes or line.final_bytes]
+    if not held:
         return
+    lines = [line for line in held if line.line is not None]
     sheet.blank()
     sheet.line((_figures("at peak", "at end") + "allocated on", "dim"))
     places = [inert(wording.place_name(line)) for line in lines[:MAX_LINES]]
-    width = max(map(len, places))
+    width = max(map(len, places), default=0)
     for place, line in zip(places, lines, strict=False):
         figures = _figures(format_bytes(line.peak_bytes), format_bytes(line.final_bytes))
         room = sheet.columns - len(figures)
         code = inert(excerpts.code(line.file, line.line).strip())
         sheet.line(figures, set_cell_size(shorten(f"{place:{width}}  {code}", room), room))
+    _draw_sum(sheet, lines[MAX_LINES:], counted(len(lines) - MAX_LINES, "other line"))
+    _draw_sum(sheet, [line for line in held if line.line is None], "unattributed")
+
+
+def _draw_sum(sheet: Sheet, lines: Sequence[LineBytes], name: str) -> None:
+    if lines:
+        sums = sum(each.peak_bytes for each in lines), sum(each.final_bytes for each in lines)
+        sheet.line(_figures(*map(format_bytes, sums)), (name, "dim"))
 
 
 def _figures(at_peak: str, at_end: str) -> str:
