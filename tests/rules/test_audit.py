@@ -56,12 +56,33 @@ FAULTS = {
             train(out.square().mean() + 0.1 * penalty)
         """,
     ),
+    "summed over one axis first": (
+        "silent-broadcast",
+        ("y", "y[:, None]"),
+        "train((model(x) - {}).square().sum(1).mean())  # here",
+    ),
+    "after many optimizers": (
+        "missing-zero-grad",
+        ("pass", "last.zero_grad()"),
+        """
+        for _ in range(45):
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+            train(model(x).square().mean())
+        model = torch.nn.Linear(3, 1)
+        last = torch.optim.SGD(model.parameters(), lr=0.01)
+        for _ in range(9):
+            {}
+            model(x).square().mean().backward()  # here
+            last.step()
+        """,
+    ),
     "on another thread": (
         "silent-broadcast",
         ("y", "y[:, None]"),
         """
         def work():
-            train((model(x) - {}).square().mean())  # here
+            print((model(x) - {}).square().mean())  # here
+        train(model(x).square().mean())
         threading.Thread(target=work).start()
         """,
     ),
@@ -81,7 +102,7 @@ FAULTS = {
         ("y", "y[:, None]"),
         """
         def error(weight):
-            return (x @ weight.T - {}).square().mean()  # here
+            return (x @ weight.T - {}).pow(4).mean()  # here
         train(torch.func.hessian(error)(model.weight).sum())
         """,
     ),

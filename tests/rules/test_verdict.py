@@ -36,7 +36,14 @@ def test_a_correct_script_is_clean(diagnose, ending):
             "    head(checkpoint(block, x, use_reentrant=True)).sum().backward()",
             "checkpoint on line 8",
         ),
-        ("train(); threading.Thread(target=lambda: 1 / 0).start()", "A thread ended"),
+        ("train(); threading.Thread(target=lambda: 1 / 0).start()", "printed a traceback"),
+        ("threading.Thread(target=train).start()", "another thread"),
+        ("train(); torch.multiprocessing.Process(target=train).start()", "child process"),
+        ("train(); torch.optim.SGD(torch.nn.Linear(3, 3).parameters()).step()", "too short"),
+        (
+            "try: block(x).exp().add_(1).sum().backward()\n    except RuntimeError: pass",
+            "The script caught it",
+        ),
         ("torch.nn.functional.mse_loss(block(x), y).backward()", "different shapes"),
         ("train()\n    while True: input()", "asked for input"),
     ],
@@ -83,6 +90,13 @@ def test_a_replay_that_does_not_finish_is_inconclusive(diagnose, monkeypatch):
     monkeypatch.setattr("gradclinic_worker.investigation.replay_budget_s", lambda _: 0)
     report = diagnose(TRAINING.format("train()"))
     assert report.verdict == "inconclusive" and "`timeout_s`" in report.coverage[0]
+
+
+def test_a_nan_that_no_replay_meets_again_is_inconclusive(diagnose):
+    # Only the first pass runs torch's profiler, as only it may draw an unlucky number.
+    ending = "x[0] = torch.nan if torch.autograd._profiler_enabled() else 0; train()"
+    report = diagnose(TRAINING.format(ending))
+    assert report.verdict == "inconclusive" and "NaN" in report.coverage[0]
 
 
 def test_an_error_is_a_problem_unless_the_sandbox_caused_it(diagnose):

@@ -207,10 +207,13 @@ class Investigation:
     def _measure_within_profiler(self) -> None:
         """The first pass leaves the profiler to the script. A replay can keep it."""
         replay = self.replay("to measure within the profiler", {"memory": {"yields": False}})
-        gaps = (replay.facts("memory", MemoryFacts) or MemoryFacts()).gaps
-        memory = build_memory(replay.chunks, gaps, self.program)
+        facts = replay.facts("memory", MemoryFacts) or MemoryFacts()
+        memory = build_memory(replay.chunks, facts.gaps, self.program)
         if memory.peak_bytes > self.memory.peak_bytes:
             self.memory = memory
+        if facts.byte_climbs:
+            climbs = {"byte_climbs": facts.byte_climbs}
+            self.memory_facts = self.memory_facts.model_copy(update=climbs)
 
     def _locate_sudden_end(self) -> None:
         """If lines were only sampled, the last sample came before the fatal line."""

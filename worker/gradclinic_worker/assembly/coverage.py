@@ -7,11 +7,16 @@ from collections.abc import Iterator
 
 from gradclinic_worker import emulation
 from gradclinic_worker.rules.case import Case
+from gradclinic_worker.rules.suspects import MIN_PASSES
 from gradclinic_worker.trace.first_pass import WarningFact
 
 _MORE_TIME = "Raise `timeout_s` (`--timeout-s` on the command line), or let the script do less."
 _CHECKPOINT_WARNING = "None of the inputs have requires_grad=True"
 _TARGET_SIZE = re.compile(r"Using a target size \(torch.Size\((.*?)\)\).*?Size\((.*?)\)\)")
+# Python also prints the errors of destructors, such as a DataLoader's, which end nothing.
+_PRINTED_ERROR = re.compile(
+    r"(?:\A|^(?!Exception ignored).*\n)Traceback \(most recent call last\):", re.MULTILINE
+)
 _BACKWARD_CALL = r"""^[^'"]*\.backward\("""
 
 
@@ -19,9 +24,12 @@ def find_gaps(case: Case) -> list[str]:
     """Once the rules have run."""
     if case.run.outcome not in ("ok", "timeout"):
         return []
-    gaps = [*_blind_spots(case), *_unwatched(case)]
-    if not case.codes_found:  # or else a finding is likely to have said it
-        gaps += [*_checkpoints_without_gradient(case), *_warnings(case)]
+    gaps = [*_out_of_reach(case), *_swallowed_errors(case)]
+    # The rest add nothing to a run that was cut off, or to a finding.
+    if case.run.outcome == "ok":
+        gaps += _blind_spots(case)
+    if not case.codes_found:
+        gaps += [*_unexplained(case), *_checkpoints_without_gradient(case), *_warnings(case)]
     return list(dict.fromkeys(gaps))
 
 
@@ -29,37 +37,70 @@ def _blind_spots(case: Case) -> Iterator[str]:
     for spot in case.blind_spots:
         advice = _MORE_TIME if "time" in spot else "Run it again, or try a shorter script."
         yield f"Some checks are missing, because {spot}. {advice}"
-
-
-def _unwatched(case: Case) -> Iterator[str]:
-    run = case.run
-    if "stopped" in run.memory_facts.gaps:
+    gaps = case.run.memory_facts.gaps
+    if "stopped" in gaps and "rested" not in gaps:
         yield f"Memory was recorded only in the first part of the run. {_MORE_TIME}"
-    backwards = run.memory_facts.backwards
-    if (
-        run.outcome == "timeout"
-        and case.audited_backwards < run.memory_facts.backwards_until_routine
-    ):
+
+
+def _out_of_reach(case: Case) -> Iterator[str]:
+    run, facts = case.run, case.run.memory_facts
+    if run.outcome == "timeout" and case.audited_backwards < facts.backwards_until_routine:
         yield (
-            f"Faults such as a silent broadcast were looked for in the first "
-            f"{case.audited_backwards:,} of its {backwards:,} backward calls."
+            "Faults such as a silent broadcast were looked for only in the first "
+            f"{case.audited_backwards:,} backward calls."
         )
-    if run.outcome == "ok" and run.trace.end is not None and not backwards:
+    if run.training.trains_in_child:
+        yield "Training in a child process was not checked. Run it in the script's own process."
+    elif run.outcome == "ok" and run.trace.end is not None and not facts.backwards:
         for spot, _ in itertools.islice(case.lines_with(_BACKWARD_CALL), 1):
             yield (
                 f"The call of `backward` on {case.line(spot)} did not run in the script's own "
-                "process, so training was not checked. Let the script call it, in one process."
+                "process, so training was not checked. Let the script reach it, in one process."
             )
-    if run.failure.origin is not None:
+    if run.training.trains_on_thread:
+        yield "Training on another thread was not checked for leaks. Run it on the main thread."
+    if run.training.is_full:
         yield (
-            f"Backward raised an error for the operation{_where(case, run.failure.origin.spot)}. "
-            "The script caught it, so its cause was not looked for. Let the error end the script."
+            "The script has so many weights or optimizers that some were not checked. Try it with "
+            "fewer layers."
         )
     is_scripted = any(case.lines_with(r"\bjit\.(script|load)\b"))
     if is_scripted and emulation.was_emulated(run.trace, run.card):
         yield (
             "CUDA was emulated, and emulation cannot see whether TorchScript code mixes devices. "
             "Run it without TorchScript, or on a GPU."
+        )
+
+
+def _swallowed_errors(case: Case) -> Iterator[str]:
+    run = case.run
+    if run.failure.origin is not None:
+        yield (
+            f"Backward raised an error for the operation{_where(case, run.failure.origin.spot)}. "
+            "The script caught it, so its cause was not looked for. Let the error end the script."
+        )
+    elif _PRINTED_ERROR.search(run.result.stderr):
+        yield (
+            "A thread, a child process or the script itself printed a traceback, so some work did "
+            "not finish and was not checked. Mend that error, and run it again."
+        )
+
+
+def _unexplained(case: Case) -> Iterator[str]:
+    """What the first pass saw, and no rule could account for."""
+    numerics, training = case.run.numerics, case.run.training
+    if moment := numerics.first_loss or numerics.harmful_gradient:
+        yield (
+            f"The {'loss' if numerics.first_loss else 'gradient'}{_where(case, moment.spot)} was "
+            "NaN or infinite, and a replay did not show why. Give every source of random numbers "
+            "a seed, and run it again."
+        )
+    has_stepped = any(each.steps for each in training.optimizers)
+    is_short = 0 < case.run.memory_facts.backwards < MIN_PASSES
+    if has_stepped and is_short and not any(leaf.moves for leaf in training.leaves):
+        yield (
+            "The optimizer stepped without a gradient, and the run was too short to show why. "
+            f"Let the script train for {MIN_PASSES} steps or more."
         )
 
 
@@ -86,11 +127,6 @@ def _warnings(case: Case) -> Iterator[str]:
 def _meaning_of(case: Case, warning: WarningFact) -> str:
     """Empty for a warning that casts no doubt on the run."""
     message = warning.message
-    if message.startswith("A thread ended with this error"):
-        return (
-            "A thread ended with an error{where}, so the rest of its work did not run. "
-            "Mend that error, and run it again."
-        )
     # torch.compile reads `.grad` of every tensor that enters compiled code.
     if "not a leaf Tensor" in message and case.run.failure.compiled_at is None:
         return (

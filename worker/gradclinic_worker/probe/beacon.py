@@ -6,7 +6,7 @@ import signal
 STOP_SIGNAL = signal.SIGRTMIN + 7
 """Tells the probe that the time is up."""
 
-SPOT, HIT, PROBE_TIME_US = range(3)
+SPOT, HIT, PROBE_TIME_US, CHILD_WENT_BACKWARD = range(4)
 
 
 class Beacon:

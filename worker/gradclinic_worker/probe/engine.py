@@ -20,6 +20,7 @@ from torch.optim.optimizer import (
 )
 
 from gradclinic_worker.probe import graph, private
+from gradclinic_worker.probe.beacon import CHILD_WENT_BACKWARD
 from gradclinic_worker.probe.observer import BackwardCall
 from gradclinic_worker.probe.origins import Origin, origin_of
 from gradclinic_worker.probe.patching import wrap
@@ -112,6 +113,8 @@ class Engine:
         session, thread = self._session, self._thread
         if session.is_busy_here:  # a lens is trying something out
             return run(*args, **kwargs)
+        if session.is_in_child:
+            session.beacon.cells[CHILD_WENT_BACKWARD] = 1
         call = None if self.is_resting else session.aside(self._begin, args, kwargs)
         outer_call, outer_stack = thread.call, session.origins.backward_stack
         thread.call = call

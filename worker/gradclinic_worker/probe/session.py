@@ -63,6 +63,7 @@ class Session:
         """Lenses that share this run. It goes on until each has its answer."""
         self.is_recording = False
         self.is_busy = False
+        self.is_in_child = False
         self._answers: dict[str, Json | None] = {}
         self._listeners: dict[str, list[Callable[..., None]]] = {}
         self._trace_fd = trace_fd
@@ -215,7 +216,7 @@ class Session:
             self.stop()
 
     def _on_fork(self) -> None:
-        self._busy_thread = None
+        self._busy_thread, self.is_in_child = None, True
         if self.is_recording:
             self.is_recording = False
             self.lines.stop()

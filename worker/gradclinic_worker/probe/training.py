@@ -10,13 +10,16 @@ from torch.nn import Parameter
 from torch.optim import Optimizer
 
 from gradclinic_worker.probe import private
+from gradclinic_worker.probe.beacon import CHILD_WENT_BACKWARD
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.session import Session
 from gradclinic_worker.probe.spots import Json, Stack
 from gradclinic_worker.probe.tensors import magnitude
 
-_MAX_LEAVES = 600
-_MAX_OPTIMIZERS = 40
+_MAX_LEAVES = 3000
+_MAX_OPTIMIZERS = 200
+# A line that makes more, as for each fold or each trial, treats the rest alike.
+_MAX_OPTIMIZERS_PER_LINE = 40
 _MAX_SHORT_LIVED_PER_LINE = 12
 # Once a leaf has shown this many times that it trains, its values need no more watching.
 _PROOF = 3
@@ -125,18 +128,26 @@ class TrainingRecorder(Observer):
         self._first_seen_at: Counter[tuple[Stack | None, Stack | None]] = Counter()
         self._optimizers: list[OptimizerHistory] = []
         self._backward_stack: Stack | None = None
+        self._is_full = False
+        self._trains_on_thread = False
 
     def parameter_made(self, parameter: Tensor) -> None:
         self._births[id(parameter)] = self.session.code.stack()
 
     def optimizer_made(self, optimizer: Optimizer) -> None:
-        if len(self._optimizers) < _MAX_OPTIMIZERS:
-            number, kind = len(self._optimizers), type(optimizer).__name__
-            made = self.session.code.stack()
-            self._optimizers.append(OptimizerHistory(number, weakref.ref(optimizer), kind, made))
+        made = self.session.code.stack()
+        if sum(each.made is made for each in self._optimizers) >= _MAX_OPTIMIZERS_PER_LINE:
+            return
+        if len(self._optimizers) >= _MAX_OPTIMIZERS:
+            self._is_full = True
+            return
+        number, kind = len(self._optimizers), type(optimizer).__name__
+        self._optimizers.append(OptimizerHistory(number, weakref.ref(optimizer), kind, made))
 
     def before_backward(self, call: BackwardCall) -> None:
         self._backward_stack = call.stack
+        # A GPU's engine has threads of its own, on which a checkpoint goes backward again.
+        self._trains_on_thread |= not (self.session.lines.on_main_thread or private.in_backward())
         for optimizer in self._optimizers:
             if optimizer.steps == 0 and call.walk is not None:
                 list(self._members(optimizer))  # to know them even if it never steps
@@ -170,7 +181,10 @@ class TrainingRecorder(Observer):
         if known is not None and known.reference() is leaf:
             return known
         made = self._births.get(id(leaf)) if isinstance(leaf, Parameter) else None
-        if len(self.leaves) >= _MAX_LEAVES or self._is_one_of_many_short_lived(made):
+        if self._is_one_of_many_short_lived(made):
+            return None
+        if len(self.leaves) >= _MAX_LEAVES:
+            self._is_full = True
             return None
         history = LeafHistory(len(self.leaves), weakref.ref(leaf), made, leaf.numel())
         self.leaves.append(history)
@@ -183,6 +197,9 @@ class TrainingRecorder(Observer):
             if leaf is not None and not history.is_stepped:
                 history.notice_manual_update(leaf)
         return {
+            "is_full": self._is_full,
+            "trains_on_thread": self._trains_on_thread,
+            "trains_in_child": bool(self.session.beacon.cells[CHILD_WENT_BACKWARD]),
             "leaves": [history.describe() for history in self.leaves],
             "optimizers": [
                 {

@@ -159,7 +159,7 @@ class LeafFact(Fact):
     moves: Count
     stale_moves: Count
     stale_backward: Spots
-    optimizers: list[Count] = Field(max_length=40)
+    optimizers: list[Count] = Field(max_length=200)
     steps_with_gradient: Count
     steps_after_erasure: Count
 
@@ -173,8 +173,12 @@ class OptimizerFact(Fact):
 
 
 class TrainingFacts(Fact):
-    leaves: list[LeafFact] = Field(default=[], max_length=600)
-    optimizers: list[OptimizerFact] = Field(default=[], max_length=40)
+    leaves: list[LeafFact] = Field(default=[], max_length=3000)
+    optimizers: list[OptimizerFact] = Field(default=[], max_length=200)
+    is_full: bool = False
+    """There were more leaves or optimizers than are watched."""
+    trains_on_thread: bool = False
+    trains_in_child: bool = False
 
     def members(self, optimizer: OptimizerFact) -> list[LeafFact]:
         number = next(i for i, each in enumerate(self.optimizers) if each is optimizer)

@@ -127,7 +127,7 @@ class Weight(Fact):
 
 
 class Weights(Fact):
-    weights: list[Weight] = Field(max_length=600)
+    weights: list[Weight] = Field(max_length=3000)
     erased_at: Spot
 
 
