@@ -1,6 +1,6 @@
 // What a report as a whole allows us to say.
 import { problems, type Report } from "./report";
-import { OUTCOMES } from "./wording";
+import { inPageWords, OUTCOMES } from "./wording";
 
 const EARLIER_RELEASE =
   "An earlier version of gradclinic made this report. It did not record which parts of the run " +
@@ -8,13 +8,6 @@ const EARLIER_RELEASE =
 const STAND_INS =
   "Made-up stand-ins took the place of missing parts, so faults that depend on those parts were " +
   "not checked.";
-// The report speaks of the API and the command line, and the page has its own names.
-const OPTION = /`(timeout_s|memory_mb|gpu_memory_mb)`( \(`--[\w-]+` on the command line\))?/g;
-const OPTION_NAMES: Record<string, string> = {
-  timeout_s: "the time limit",
-  memory_mb: "the memory limit",
-  gpu_memory_mb: "the GPU memory cap",
-};
 
 /** Only the verdict `clean` is green. A limit of ours is not the script's fault, so it is not red. */
 export function toneOf({ verdict, outcome }: Report): "ok" | "warning" | "error" {
@@ -38,9 +31,7 @@ export const headline = (report: Report) => problems(report)[0]?.title ?? ending
 
 /** What was not checked, and what to do about it. */
 export function gaps(report: Report): string[] {
-  if (report.verdict) {
-    return report.coverage!.map((it) => it.replace(OPTION, (_, name) => OPTION_NAMES[name]!));
-  }
+  if (report.verdict) return report.coverage!.map(inPageWords);
   const isSilent = report.outcome === "ok" && !problems(report).length;
   return [...(report.used_stand_ins ? [STAND_INS] : []), ...(isSilent ? [EARLIER_RELEASE] : [])];
 }

@@ -61,3 +61,13 @@ export const inert = (text: string) => text.replace(HIDDEN, spelledOut);
 export const inertOutput = (text: string) => text.replace(HIDDEN_IN_OUTPUT, spelledOut);
 
 export const splitLines = (text: string) => text.split(/\r\n|\r|\n/);
+
+const OPTION = /`(timeout_s|memory_mb|gpu_memory_mb)`( \(`--[\w-]+` on the command line\))?/g;
+const OPTION_NAMES: Record<string, string> = {
+  timeout_s: "the time limit",
+  memory_mb: "the memory limit",
+  gpu_memory_mb: "the GPU memory cap",
+};
+
+/** A report names the options as the API and the command line do. */
+export const inPageWords = (text: string) => text.replace(OPTION, (_, name) => OPTION_NAMES[name]!);

@@ -308,13 +308,18 @@ def test_a_bad_option_gets_a_message_beside_its_field(new_page, url):
     button(page, "Run with these options").click()
     expect(page.get_by_label("Device")).to_have_accessible_description(re.compile("has no GPU"))
 
+    button(page, "Close").click()
+    button(page, "A residual block that adds in place").click()
+    button(page, "Close").click()
+    expect(editor(page)).to_have_text("pass")
+
 
 def test_a_stopped_run_goes_further_in_one_click_and_the_runs_can_be_told_apart(new_page, url):
     page = new_page(url)
     button(page, "Options").click()
     page.get_by_label("Time limit").fill("0.2")
     button(page, "Close").click()
-    run(page, "import time\nwhile time.process_time() < 1: pass\nprint(open('data/a.csv').read())")
+    run(page, "import time\ntime.sleep(0.6)\nprint(open('data/a.csv').read())")
     button(page, "Run again with 20 seconds").click()
     with page.expect_file_chooser() as chooser:
         button(page, "Attach data/a.csv and run again").click()
@@ -324,7 +329,7 @@ def test_a_stopped_run_goes_further_in_one_click_and_the_runs_can_be_told_apart(
     button(page, "Recent runs").click()
     rows = page.get_by_role("dialog").get_by_role("listitem")
     expect(rows).to_contain_text(["data/a.csv, time limit 20", "time limit 20", "time limit 0.2"])
-    expect(rows.first).to_contain_text("while time.process_time()")
+    expect(rows.first).to_contain_text("time.sleep(0.6)")
 
 
 @pytest.mark.parametrize("width", [1400, 360])
@@ -341,7 +346,7 @@ def test_the_error_of_any_action_is_in_view(shown_job, width):
 
 
 def test_alternatives_replace_each_other_and_no_edit_is_lost_without_asking(shown_job):
-    source = "a = 1\n\nb = 2\n\nc = 3\n"
+    source = "\n" * 100 + "a = 1\n\nb = 2\n\nc = 3\n"
     edits = [
         {"summary": new, "diff": f"+{new}", "code": source.replace(old, new), "verified": False}
         for old, new in [("a = 1", "a = 2"), ("b = 2", "b = 1")]
@@ -356,12 +361,17 @@ def test_alternatives_replace_each_other_and_no_edit_is_lost_without_asking(show
     )
 
     editor(page).fill(source.replace("c = 3", "c = 4"))
+    editor(page).press("Control+Home")
     button(page, "Apply edit 1 in the editor").click()
     expect(lines).to_have_text(["a = 2", "b = 2", "c = 4"])
+    expect(lines.first).to_be_in_viewport()
     button(page, "Apply edit 2 in the editor").click()
     expect(lines).to_have_text(["a = 1", "b = 1", "c = 4"])
 
-    editor(page).fill(source.replace("a = 1", "a = 9"))
+    editor(page).press("Control+a")
+    editor(page).press("Delete")
+    page.keyboard.insert_text(source.replace("a = 1", "a = 9"))
+    expect(button(page, "Undo")).to_have_count(0)
     button(page, "Apply edit 1 in the editor").click()
     button(page, "Keep my edits").click()
     expect(lines.first).to_have_text("a = 9")

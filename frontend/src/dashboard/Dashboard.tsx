@@ -30,7 +30,7 @@ export function Dashboard() {
   const latest = useRef(commands);
   latest.current = commands;
 
-  usePageEvents({ onRunKey: () => commands.run(), onDrop: commands.drop });
+  usePageEvents({ onRunKey: commands.run, onDrop: commands.drop });
 
   useLayoutEffect(() => {
     document.title = report ? `${headline(report).replaceAll("`", "")} · gradclinic` : "gradclinic";
@@ -80,7 +80,7 @@ export function Dashboard() {
       draft={draft}
       areInputsLost={job?.submission === null}
       isBusy={Boolean(progress)}
-      onRun={() => commands.run()}
+      onRun={commands.run}
       onExample={commands.loadExample}
       onFile={commands.openFile}
       onOptions={() => setDialog({ kind: "options" })}
@@ -134,7 +134,7 @@ export function Dashboard() {
               <Prose text={trouble} />
             </p>
             {draft.script.code && (
-              <button class="button primary" onClick={() => commands.run()}>
+              <button class="button primary" onClick={commands.run}>
                 Run again
               </button>
             )}
@@ -149,7 +149,7 @@ export function Dashboard() {
           refusals={dialog.refusals ?? {}}
           onChange={commands.changeOptions}
           onAttach={commands.attachInOptions}
-          onRun={() => commands.run()}
+          onRun={commands.run}
         />
       )}
       {dialog?.kind === "recent" && <RecentDialog shown={id} onOpen={openRun} onClose={onClose} />}

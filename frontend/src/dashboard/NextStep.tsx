@@ -34,6 +34,8 @@ export function NextStep({ job, report, onRaise, onAttach }: Props) {
   };
   // More of the host's memory does nothing for a script that filled its GPU.
   const filledGpu = report.summary.includes("GPU memory");
+  // With room for what is not a tensor, in whole GB.
+  const neededMb = Math.ceil((1.2 * (report.memory.predicted_peak_bytes ?? 0)) / 2 ** 30) * 1024;
   const lackedTime =
     report.outcome === "timeout" || report.coverage?.some((it) => it.includes("`timeout_s`"));
   const files = wantedFiles(report).filter((name) => !name.endsWith(".py"));
@@ -41,8 +43,10 @@ export function NextStep({ job, report, onRaise, onAttach }: Props) {
   return (
     <div class="next-step">
       {lackedTime && raise("timeout_s", 3, NUMBERS.timeout_s.usual)}
-      {report.outcome === "out-of-memory" && !filledGpu && raise("memory_mb", 2, 2048)}
-      {filledGpu && job.submission?.gpu_memory_mb && raise("gpu_memory_mb", 2, 0)}
+      {report.outcome === "out-of-memory" &&
+        !filledGpu &&
+        raise("memory_mb", 2, Math.max(neededMb, 2048))}
+      {filledGpu && job.submission?.gpu_memory_mb && raise("gpu_memory_mb", 2, neededMb)}
       {(files.length > 0 || modules) && (
         <FilePicker isMultiple isPrimary onFiles={onAttach}>
           Attach {files.length === 1 && !modules ? inert(files[0]!) : "your files"} and run again

@@ -16,8 +16,9 @@ export const Welcome = ({ onTry }: { onTry: (code: string) => void }) => (
       ))}
     </ul>
     <p class="small">
-      The script has no network and none of your files, so let it make its own data. The server
-      keeps it with its report, which anyone who has the link can read until you delete it.
+      The script has no network, and only the files that you attach under Options. The server keeps
+      the script with its report, which anyone who has the link can read until you delete it. They
+      see the names of your files, and whatever the script prints.
     </p>
   </section>
 );

@@ -1,6 +1,6 @@
 // The further modules and data that go with a script.
 import { formatBytes } from "../wording";
-import { readBytes } from "./files";
+import { readBase64 } from "./files";
 
 // The server's limits. A request may have 8 MiB, and base64 makes each file a third larger.
 const MAX_FILES = 64;
@@ -30,9 +30,7 @@ export async function withAttached(list: Attachment[], files: File[], wants: str
     const others = list.filter((it) => it.name !== name);
     const refusal = whyRefused(name, file.size, others);
     if (refusal) throw new Error(refusal);
-    const bytes = await readBytes(file);
-    const base64 = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
-    list = [...others, { name, base64 }];
+    list = [...others, { name, base64: await readBase64(file) }];
   }
   return list.toSorted((one, other) => one.name.localeCompare(other.name));
 }

@@ -15,12 +15,26 @@ export interface Script {
   notebook?: string;
 }
 
-export async function readBytes(file: Blob & { name?: string }) {
-  const buffer = await file.arrayBuffer().catch(() => {
-    throw new Error(`${file.name} cannot be read. If it is a folder, choose the files in it.`);
-  });
+const unreadable = (file: File) =>
+  new Error(`${file.name} cannot be read. If it is a folder, choose the files in it.`);
+
+async function readBytes(file: File, maxBytes?: number) {
+  const buffer = await file
+    .slice(0, maxBytes)
+    .arrayBuffer()
+    .catch(() => {
+      throw unreadable(file);
+    });
   return new Uint8Array(buffer);
 }
+
+export const readBase64 = (file: File) =>
+  new Promise<string>((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(String(reader.result).split(";base64,")[1] ?? "");
+    reader.onerror = () => reject(unreadable(file));
+    reader.readAsDataURL(file);
+  });
 
 /** Editors on Windows still save UTF-16 and Windows-1252. */
 function decode(bytes: Uint8Array): string {
@@ -53,7 +67,7 @@ export async function readScript(file: File): Promise<Script> {
 /** Which of the dropped files is the script, if any: not data, and not a module that is imported. */
 export async function findScript(files: File[], currentCode: string): Promise<File | undefined> {
   const starts = await Promise.all(
-    files.map((file) => readBytes(file.slice(0, MAX_SCRIPT_BYTES)).then(decode, () => "")),
+    files.map((file) => readBytes(file, MAX_SCRIPT_BYTES).then(decode, () => "")),
   );
   const isCode = (file: File, index: number) =>
     /\.(pyw?|ipynb)$/i.test(file.name) ||

@@ -100,5 +100,8 @@ export function mistakesInRefusal(refusal: string): Mistakes | null {
   if (refusal.startsWith("`device`")) {
     return { device: "This server has no GPU at the moment. Choose auto, which emulates one." };
   }
+  if (/^(With those of `based_on`|The body is larger)/.test(refusal)) {
+    return { files: "Together, these files are too large for the server. Remove one." };
+  }
   return null;
 }

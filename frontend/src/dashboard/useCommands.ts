@@ -14,7 +14,8 @@ import type { useNotice } from "./useNotice";
 import type { useRuns } from "./useRuns";
 
 export type OpenDialog =
-  | { kind: "options"; refusals?: Mistakes }
+  // `waiting`: the run that cannot start until the options are mended.
+  | { kind: "options"; refusals?: Mistakes; waiting?: { script: Script; before?: Report } }
   | { kind: "recent" | "delete" }
   | { kind: "rule"; code: string }
   | { kind: "clash"; onReplace: () => void };
@@ -28,7 +29,7 @@ const ASK_FOR_FILES = "Attach each file that is not attached, or remove it from 
 /** What the user can do with the script, and the pane or the dialog that each step leads to. */
 export function useCommands(
   runs: ReturnType<typeof useRuns>,
-  { say, attempt }: ReturnType<typeof useNotice>,
+  { notice, say, attempt }: ReturnType<typeof useNotice>,
 ) {
   const { draft } = runs;
   const report = runs.job?.report ?? null;
@@ -38,10 +39,11 @@ export function useCommands(
   const latest = useRef(draft);
   latest.current = draft;
 
-  const askToMend = (next: Draft, refusals: Mistakes) => {
-    runs.change(next);
-    setDialog({ kind: "options", refusals });
+  const askToMend = ({ script, options, files }: Draft, refusals: Mistakes, before?: Report) => {
+    runs.change({ options, files });
+    setDialog({ kind: "options", refusals, waiting: { script, before } });
   };
+  const asking = dialog?.kind === "options" ? dialog : null;
 
   const send = async (next: Draft, before?: Report) => {
     const { code } = next.script;
@@ -49,8 +51,8 @@ export function useCommands(
     const pasted = readNotebook(code);
     const bytes = new Blob([pasted?.code ?? code]).size;
     if (bytes > MAX_SCRIPT_BYTES) throw tooMuchCode("The script", bytes);
-    if (next.files.some(isAbsent)) return askToMend(next, { files: ASK_FOR_FILES });
-    if (Object.keys(mistakesIn(next.options)).length) return askToMend(next, {});
+    if (next.files.some(isAbsent)) return askToMend(next, { files: ASK_FOR_FILES }, before);
+    if (Object.keys(mistakesIn(next.options)).length) return askToMend(next, {}, before);
     setPane("report");
     try {
       await runs.run(next, before);
@@ -58,18 +60,18 @@ export function useCommands(
       const why = WHY_NO_FILES[(error as ApiError).status ?? 0];
       if (!why || !next.files.some((file) => file.isOnServer)) throw error;
       const files = next.files.map((file) => ({ ...file, isOnServer: false }));
-      askToMend({ ...next, files }, { files: `${why} ${ASK_FOR_FILES}` });
+      askToMend({ ...next, files }, { files: `${why} ${ASK_FOR_FILES}` }, before);
     }
   };
 
-  const run = (next = draft, before?: Report, sender = send) => {
+  const run = (next: Draft, before?: Report, sender = send) => {
     if (runs.progress) return;
     setDialog(null);
     attempt(() =>
       sender(next, before).catch((error) => {
         const refusals = mistakesInRefusal(error.message);
         if (!refusals) throw error;
-        askToMend(next, refusals);
+        askToMend(next, refusals, before);
       }),
     );
   };
@@ -121,18 +123,17 @@ export function useCommands(
 
   const changeOptions = (change: Partial<Draft>) => {
     runs.change(change);
-    const isAsking = (change.files ?? draft.files).some(isAbsent);
-    const files = dialog?.kind === "options" && isAsking && dialog.refusals?.files;
-    setDialog({ kind: "options", refusals: files ? { files } : {} });
+    const files = (change.files ?? draft.files).some(isAbsent) && asking?.refusals?.files;
+    setDialog({ ...asking, kind: "options", refusals: files ? { files } : {} });
   };
   const attachInOptions = (files: File[]) =>
     attached(files).then(
       (list) => changeOptions({ files: list }),
-      (error) => setDialog({ kind: "options", refusals: { files: error.message } }),
+      (error) => setDialog({ ...asking, kind: "options", refusals: { files: error.message } }),
     );
 
   const drop = (files: File[], areFurther: boolean) => {
-    if (dialog?.kind === "options") return attachInOptions(files);
+    if (asking) return attachInOptions(files);
     setDialog(null);
     attempt(async () => {
       const file = areFurther ? undefined : await findScript(files, draft.script.code);
@@ -162,9 +163,15 @@ export function useCommands(
 
   return {
     ...{ pane, setPane, dialog, setDialog },
-    ...{ run, raise, apply, openFile, drop, attachAndRun, attachInOptions, changeOptions },
+    ...{ raise, apply, openFile, drop, attachAndRun, attachInOptions, changeOptions },
+    run: () =>
+      run({ ...draft, script: asking?.waiting?.script ?? draft.script }, asking?.waiting?.before),
     loadExample: (code: string) => load(example(code)),
     runExample: (code: string) => run(example(code)),
-    edit: (code: string) => runs.change({ script: { code, fileName: draft.script.fileName } }),
+    edit: (code: string) => {
+      // Undoing would now discard what has been typed since.
+      if (notice?.undo) say(null);
+      runs.change({ script: { code, fileName: draft.script.fileName } });
+    },
   };
 }

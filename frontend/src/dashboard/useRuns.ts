@@ -51,7 +51,13 @@ export function useRuns() {
       .submit(drafts.requestFor(next))
       .finally(() => setSending(false));
     const labels = labelsOf(next, lastCode.current);
-    addRun({ id: job.id, token, title: "Not finished yet", startedAt: Date.now(), ...labels });
+    addRun({
+      id: job.id,
+      token,
+      title: "A run whose result you have not seen",
+      startedAt: Date.now(),
+      ...labels,
+    });
 
     const files = drafts.filesOf(job.id, job.submission!.files);
     const { script } = drafts.changesAt(id);

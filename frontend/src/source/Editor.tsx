@@ -50,9 +50,17 @@ export function Editor(props: Props) {
     const editor = view.current!;
     const text = editor.state.toText(props.code);
     if (!text.eq(editor.state.doc)) {
+      // The first line that differs is where an applied edit is.
+      const before = editor.state.doc.toJSON();
+      const differing = text.toJSON().findIndex((line, index) => line !== before[index]);
+      const { from } = text.line(Math.max(differing, 0) + 1);
       editor.dispatch({
         changes: { from: 0, to: editor.state.doc.length, insert: text },
         effects: setMarks(text, []),
+      });
+      editor.dispatch({
+        selection: { anchor: from },
+        effects: EditorView.scrollIntoView(from, SCROLL),
       });
     }
     if (props.marks) editor.dispatch({ effects: setMarks(text, props.marks) });
@@ -91,7 +99,10 @@ function extensions(latest: { readonly current: Props }) {
     // Ctrl-Enter and dropped files belong to the page. Tab is left alone, so it moves the focus.
     keymap.of([...defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...historyKeymap]),
     EditorView.domEventHandlers({ drop: (event) => Boolean(event.dataTransfer?.files.length) }),
-    placeholder("Paste a PyTorch script, or drop a file here."),
+    placeholder(
+      "Paste a PyTorch script that fails, leaks memory, gives NaN or does not learn. " +
+        "Or open a file, or choose an example.",
+    ),
     EditorView.lineWrapping,
     hangingIndent,
     EditorView.contentAttributes.of({ "aria-label": "Script" }),

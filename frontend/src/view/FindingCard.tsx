@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import type { Finding, Fix } from "../report";
 import { findingMarks } from "../source/marks";
-import { formatFigure, inert, spaced, splitLines } from "../wording";
+import { formatFigure, inert, inPageWords, spaced, splitLines } from "../wording";
 import { Excerpt, Paragraphs, Prose } from "./parts";
 
 const BASES = {
@@ -33,7 +33,7 @@ export function FindingCard({ finding, isAnswer, onApply, onExplain }: Props) {
         <Prose text={finding.title} />
       </Heading>
       <Excerpt marks={findingMarks(finding)} />
-      <Paragraphs text={finding.explanation} />
+      <Paragraphs text={inPageWords(finding.explanation)} />
       {finding.basis !== "observed" && <p class="notice">{BASES[finding.basis]}</p>}
       {evidence.length > 0 && (
         <dl class="evidence" aria-label="Evidence">

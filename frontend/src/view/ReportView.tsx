@@ -12,6 +12,8 @@ import { Plots } from "./Plots";
 import { Excerpt, PlaceLink, Prose, Section } from "./parts";
 import { WalkView } from "./WalkView";
 
+// The badge says as much.
+const PLAIN_END = "The script ran to its end.";
 const MEMORY_CODES = [
   "graph-retained",
   "graph-grows",
@@ -120,7 +122,7 @@ function Ending({ report, children }: EndingProps) {
       <Heading>
         <Prose text={shorten(ending(report), 600)} />
       </Heading>
-      {isOk && report.verdict !== "clean" && report.summary && (
+      {isOk && report.verdict !== "clean" && !["", PLAIN_END].includes(report.summary) && (
         <p>
           <Prose text={report.summary} />
         </p>
