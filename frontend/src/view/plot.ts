@@ -201,7 +201,10 @@ export class Plot {
           size: 30,
           gap: 9,
           space: 80,
-          values: (_, xs) => xs.map((x) => formatTime(timeAt(x))),
+          values: (_, xs) =>
+            xs
+              .map((x) => formatTime(timeAt(x)))
+              .map((it, at, all) => (it === all[at - 1] ? "" : it)),
         },
         {
           ...axisStyle,
