@@ -237,3 +237,33 @@ def test_a_bare_traceback_is_decoded_and_marked_as_read(diagnose):
     assert (finding.code, finding.line, finding.basis) == ("index-out-of-range", None, "reading")
     assert (report.outcome, report.missing) == ("not-runnable", [])
     assert report.quoted_error.reproduced is None
+
+
+TABLE = "from featurekit import prepare\nx, y = torch.randn(8, 3), torch.randn(8)\n"
+FIT = "for _ in range(4):\n    F.mse_loss(nn.Linear({width}, 1)(x), y).backward()\n"
+MADE_BY_STAND_INS = {
+    "a variable is replaced": TABLE + "x = prepare(x)\n" + FIT.format(width=9),
+    "a variable is changed in place": TABLE + "prepare(x)\n" + FIT.format(width=9),
+    "a target is reshaped": TABLE + "y = prepare(y)\n" + FIT.format(width=3),
+    "a loss is replaced": "from physics import residual\n"
+    "loss = torch.ones(3, requires_grad=True).exp().sum()\n"
+    "loss.backward()\nloss = residual()\nloss.backward()",
+    "a batch size": "nn.Linear(3, 1)(torch.randn(96).view(batch_size, -1)).sum().backward()",
+    "a layer's form": "rnn = nn.GRU(3, 4, bidirectional=bidirectional)\n"
+    "nn.Linear(8, 1)(rnn(torch.randn(5, 3))[0]).sum().backward()",
+    "a criterion's order": "criterion(torch.ones(1), nn.Linear(3, 1)(torch.ones(3))).backward()",
+    "a late step": "model = nn.Linear(3, 1)\noptimizer = torch.optim.SGD(model.parameters(), 0.1)\n"
+    "for i, (x, y) in enumerate(loader):\n    F.mse_loss(model(x), y).backward()\n"
+    "    if i % 16 == 15:\n        optimizer.step()\n        optimizer.zero_grad()",
+}
+
+
+@pytest.mark.parametrize("cause", MADE_BY_STAND_INS)
+def test_a_fault_that_a_stand_in_made_is_not_reported(diagnose, cause):
+    report = diagnose(MADE_BY_STAND_INS[cause])
+    assert not problems(report) and report.verdict == "inconclusive"
+
+
+def test_a_fault_before_a_skipped_line_is_reported(diagnose):
+    report = diagnose(TABLE + FIT.format(width=9) + "x = prepare(x)\nprint(x)")
+    assert [each.code for each in problems(report)] == ["shape-mismatch"]

@@ -39,7 +39,7 @@ def fit_stand_ins(
     plan: Plan, program: Program, pasted: PastedError | None, sandbox: Sandbox
 ) -> StandIns | None:
     if "data" not in plan.made_up:
-        return StandIns(program.with_lines(plan.lines), plan.changes, plan.made_up, pasted)
+        return StandIns(program.with_lines(plan.lines), plan.changes, plan, pasted)
     decoded = decode_message(pasted.message) if pasted else None
     result = call_confined(
         sandbox,
@@ -75,7 +75,7 @@ def fit_stand_ins(
     is_given = is_stated(best) and (best.failed_in_model or plan.replaces_dataset)
     is_certain = _is_about_features(best) and (is_given or _fails_for_any_shape(best, attempts))
     misfit = best.error.partition(": ")[2] if is_certain else None
-    return StandIns(program.with_lines(lines), [data, *plan.changes], plan.made_up, pasted, misfit)
+    return StandIns(program.with_lines(lines), [data, *plan.changes], plan, pasted, misfit)
 
 
 def _is_about_features(attempt: _Attempt) -> bool:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from gradclinic_worker.intake.draft import Change, Draft, Line, Span, join
 from gradclinic_worker.intake.names import input_as_variable, undefined_names
-from gradclinic_worker.intake.stand_ins import drivers, networks, roles, vision
+from gradclinic_worker.intake.stand_ins import drivers, networks, roles, schedules, vision
 from gradclinic_worker.intake.stand_ins.pruning import Pruner
 from gradclinic_worker.intake.syntax import (
     DEFINITIONS,
@@ -25,6 +25,8 @@ from gradclinic_worker.reading.flow import is_model_name
 
 Kind = Literal[
     "backbone",
+    "batch",
+    "count",
     "criterion",
     "data",
     "driver",
@@ -32,6 +34,9 @@ Kind = Literal[
     "model",
     "network",
     "optimizer",
+    "outdated",
+    "outdated graph",
+    "schedule",
     "setting",
     "size",
     "skip",
@@ -40,7 +45,9 @@ Kind = Literal[
 ]
 """What was made up. A `gap` is a `...` of the author's; a `skip` is a statement left unrun;
 `unreadable` is a line that is not valid Python, also left unrun. A `model` is an instance of the
-author's class; a `backbone` stands for a library's model, and a `network` for an unknown one."""
+author's class; a `backbone` stands for a library's model, and a `network` for an unknown one.
+A `count` is a number of steps or epochs. A skip leaves a variable `outdated` if it would
+have changed it. A `schedule` is training that waits for a count which the run may not reach."""
 
 _SHOWN_BY_ANY_MODEL = (
     "backward-twice",
@@ -88,8 +95,11 @@ _SHAPE = re.compile(
 _HAS_WEIGHTS = re.compile(r"nn\.|Module|Linear|requires_grad|StandInModel|res(?:net|next)\d")
 _STATE_FOR_ONE = re.compile(r"(?:zeros|randn)\([\w.]+, ?1, ?[\w.]+\)")
 _ABOUT_SIZE = re.compile(
-    r"size(?!s)|dim|len|features|hidden|class|out|chan|head|\b16\b", re.IGNORECASE
+    r"size(?!s)|dim|len|features|hidden|class|out|chan|head|layer|bidirect|dtype|\b16\b",
+    re.IGNORECASE,
 )
+_ABOUT_COUNT = re.compile(r"epoch|step|iter", re.IGNORECASE)
+_CRITERION = "lambda *given: sum(x.float().pow(2).mean() for x in given if hasattr(x, 'grad_fn'))"
 _ABOUT_INPUT = re.compile(r"input|image|takes|data|batch|sample|feed", re.IGNORECASE)
 _ABOUT_BATCH = re.compile(r"batch(?:es|[ _]?size)?(?: is| of| ?[=:])+ ?(\d{1,3})\b", re.IGNORECASE)
 
@@ -103,6 +113,8 @@ class Plan:
     """Of one example, as the post or its dataset gives it."""
     replaces_dataset: bool = False
     made_up: set[Kind] = field(default_factory=set)
+    outdated_at: int = 0
+    """The first submitted line whose skip leaves a variable outdated."""
     is_on_gpu: bool = False
     """The post is about a mix of devices, so what is made up goes where the author would put it."""
 
@@ -148,6 +160,8 @@ def plan_stand_ins(
         draft.insert(draft.first_free_line, _helpers(draft, plan, images))
     elif "StandInModel" in draft.text or "torch" in undefined_names(draft.tree):
         draft.insert(draft.first_free_line, "import torch")
+    if plan.made_up & {"data", "count"} and schedules.waits_for_a_count(fragment.tree):
+        plan.made_up.add("schedule")
     plan.lines, plan.changes = draft.lines, draft.changes
     return plan
 
@@ -191,7 +205,11 @@ def _missing_names(draft: Draft) -> set[str]:
 
 def _prune(draft: Draft, plan: Plan, files: Collection[str]) -> None:
     absent = {name for name in _missing_names(draft) if not _setting(name, draft.tree, plan)}
-    removed = Pruner(draft, absent, files).removed
+    pruner = Pruner(draft, absent, files)
+    removed = pruner.removed
+    if pruner.outdating:
+        plan.made_up |= {"outdated", "outdated graph"} if pruner.outdates_graph else {"outdated"}
+        plan.outdated_at = min(draft.origin(node.lineno) or 0 for node in pruner.outdating)
     for node in removed:
         draft.note(node, "Skipped this statement, which needs something that is missing.")
         plan.made_up |= set() if isinstance(node, IMPORTS) else {"skip"}
@@ -239,12 +257,15 @@ def _stand_in_for(name: str, tree: ast.Module, plan: Plan) -> tuple[Kind, str | 
         variable = drivers.model_variable(tree)
         return "optimizer", variable and f"torch.optim.SGD({variable}.parameters(), lr=0.001)"
     if re.fullmatch(r"criterion|loss_?(?:fn|func|function)", name):
-        return "criterion", "lambda output, *_: output.float().pow(2).mean()"
+        return "criterion", _CRITERION
     if roles.is_input(name) or roles.is_target(name):
         return "tensor", f"stand_in_{'target' if roles.is_target(name) else 'input'}({size})"
     value = _setting(name, tree, plan)
-    is_size = _ABOUT_SIZE.search(f"{name} {value}")
-    return "size" if is_size and not roles.is_batch_size(name) else "setting", value
+    if roles.is_batch_size(name):
+        return "batch", value
+    if _ABOUT_SIZE.search(f"{name} {value}"):
+        return "size", value
+    return "count" if _ABOUT_COUNT.search(f"{name} {value}") else "setting", value
 
 
 def _setting(name: str, tree: ast.Module, plan: Plan) -> str | None:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from gradclinic_worker.intake.draft import Change
 from gradclinic_worker.intake.program import Program
-from gradclinic_worker.intake.stand_ins.plan import Kind
+from gradclinic_worker.intake.stand_ins.plan import Kind, Plan
 from gradclinic_worker.intake.tracebacks import PastedError
 from gradclinic_worker.investigation import Investigation
 from gradclinic_worker.reading.messages import decode_message, is_same_error
 from gradclinic_worker.report import Finding, Report
+from gradclinic_worker.trace.first_pass import ErrorFact
 
 # These follow from how the code is wired, whatever data flows through it.
 _ERRORS_OF_WIRING = (
@@ -18,18 +19,27 @@ _ERRORS_OF_WIRING = (
     "checkpoint-mismatch",
     "custom-function-gradient",
 )
+_NEVER_VOUCHED = ("", "device-mismatch", "out-of-memory")
 # Each with the stand-ins that could have caused it.
 _SILENT_FAULTS: dict[str, set[Kind]] = {
-    "graph-retained": set(),
-    "graph-grows": set(),
+    "graph-retained": {"schedule"},
+    "graph-grows": {"schedule"},
     "grad-cycle": set(),
-    "tensor-retained": {"gap"},
+    "tensor-retained": {"gap", "skip"},
     "missing-create-graph": set(),
     "custom-function-gradient": set(),
     "non-leaf-grad": set(),
     "missing-zero-grad": {"gap"},
-    "param-not-trained": {"optimizer", "criterion", "tensor", "driver", "gap", "backbone"},
-    "silent-broadcast": {"data", "size"},
+    "param-not-trained": {
+        "optimizer",
+        "criterion",
+        "tensor",
+        "driver",
+        "gap",
+        "backbone",
+        "schedule",
+    },
+    "silent-broadcast": {"data", "size", "outdated"},
 }
 
 
@@ -37,10 +47,14 @@ _SILENT_FAULTS: dict[str, set[Kind]] = {
 class StandIns:
     program: Program
     changes: list[Change]
-    made_up: set[Kind]
+    plan: Plan
     pasted: PastedError | None
     certain_misfit: str | None = None
     """An error of the fit for a shape that the post gave, or that any other shape gives too."""
+
+    @property
+    def made_up(self) -> set[Kind]:
+        return self.plan.made_up
 
     def vouches_for_ending(self, run: Investigation) -> bool:
         """Whether the ending says something of the author's code, and not only of stand-ins."""
@@ -59,16 +73,19 @@ class StandIns:
             return False
         if self.pasted and is_same_error(self.pasted.message, message, with_figures=True):
             return True
-        if is_blind:
+        doubts = self._in_effect_at(run.error)
+        if is_blind or "outdated graph" in doubts:
             return False
         if code == "no-grad-path" and "element" in message:
-            return "tensor" not in self.made_up  # which may be one that should require a gradient
+            return not {"tensor", "outdated"} & doubts  # it may be one that should require grad
         if code in _ERRORS_OF_WIRING:
             return True
-        if "size" in self.made_up or code in ("", "device-mismatch", "out-of-memory"):
+        if {"size", "outdated"} & doubts or code in _NEVER_VOUCHED or code.startswith("nan-"):
             return False
         is_certain = message == self.certain_misfit and not self.pasted
-        return is_certain or "data" not in self.made_up
+        if "count" in doubts and "out of" in message:  # the loop may have run past the data
+            return False
+        return is_certain or not {"data", "batch"} & doubts
 
     def vet(self, report: Report, run: Investigation) -> None:
         """Take out of the report whatever the stand-ins may have caused."""
@@ -96,6 +113,12 @@ class StandIns:
             report.outcome, report.stderr = "not-runnable", ""
             report.traceback = report.stopped_at = report.exit_code = None
 
+    def _in_effect_at(self, error: ErrorFact) -> set[Kind]:
+        """A skipped line cannot have caused an error in a part of the script that comes before."""
+        line = self.program.place(error.spots[0])["line"] if error.spots else None
+        is_earlier = line is not None and line < self.plan.outdated_at
+        return self.made_up - {"outdated", "outdated graph"} if is_earlier else self.made_up
+
     def _is_silent_fault(self, finding: Finding) -> bool:
         causes = _SILENT_FAULTS.get(finding.code)
-        return causes is not None and not {"network", *causes} & self.made_up
+        return causes is not None and not {"network", "outdated graph", *causes} & self.made_up
