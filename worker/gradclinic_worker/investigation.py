@@ -159,6 +159,11 @@ class Investigation:
         if trace.is_intact and not errors:
             self._replays.update({_key({name: each}): trace for name, each in wanted.items()})
 
+    def experiment(self, observers: Observers, timeout_s: float) -> Trace:
+        """A run for the search for a fix, which has its own budget and tells its own progress."""
+        limits = Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
+        return self._run(observers, limits)[1]
+
     def announce(self, message: str) -> None:
         self._on_progress(Progress(stage="replaying", message=message))
 

@@ -26,6 +26,12 @@ class Proposal:
     """It may also stop those of a loss whose backward failed, and so never came to a step."""
     uncovers: bool = False
     """The edit takes away what hid the real fault, so the script may now fail, or fail sooner."""
+    doubt: float = 1.0
+    """For an error that has rival explanations. See `doubts.py`."""
+    stands_alone: bool = False
+    """It is an explanation of its own, and a rival of the rule's other proposals."""
+    exact_form: list[Edit] | None = None
+    """Edits that are harder to read, and keep the forward values. It must act as they do."""
 
 
 def _at(stack: StackFact) -> Edit:
@@ -42,6 +48,11 @@ def wrap_operand(stack: StackFact, index: int, template: str) -> Edit:
     return {"action": "wrap_operand", **_at(stack), "index": index, "template": template}
 
 
+def guard_for_backward(stack: StackFact, indices: list[int], template: str) -> Edit:
+    """Like `wrap_operand`, but a result that was not finite stays as it was."""
+    return {"action": "guard_for_backward", **_at(stack), "indices": indices, "template": template}
+
+
 def wrap_argument(stack: StackFact, keyword: str, position: int, template: str) -> Edit:
     """`position` is where it stands if it is given without its keyword."""
     arguments = {"keyword": keyword, "position": position, "template": template}
@@ -55,6 +66,11 @@ def unwrap(stack: StackFact) -> Edit:
 
 def out_of_place(stack: StackFact) -> Edit:
     return {"action": "out_of_place", **_at(stack)}
+
+
+def under_new_name(stack: StackFact) -> Edit:
+    """Like `out_of_place`, but the old name keeps the old tensor, whose `.grad` is read later."""
+    return {"action": "under_new_name", **_at(stack)}
 
 
 def set_argument(stack: StackFact, keyword: str, value: str | None, position: int = -1) -> Edit:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from gradclinic_worker.fixes.search import Candidate, Search
+from gradclinic_worker.fixes import choosing
+from gradclinic_worker.fixes.search import Candidate, Result, Search
 from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.intake.program import Program
 from gradclinic_worker.investigation import Investigation
@@ -35,17 +36,22 @@ def add_fix(
         return Investigation(program, run.options, sandbox, lambda _: None, is_cancelled, run.card)
 
     search = Search(start, sandbox, run_candidate)
-    if best := search.best_fix(problem):
-        finding.fix = _fix(best, finding, run.program)
+    result = search.best_fixes(problem)
+    if len(result.sound) > 1:
+        finding.alternatives = [_fix(each, result, finding, run.program) for each in result.sound]
+        finding.question = choosing.question(result.sound, run.program)
+    elif best := next(iter(result.sound), result.partial):
+        finding.fix = _fix(best, result, finding, run.program)
         if finding.fix.verified:
             report.memory_after_fix = best.attempts[-1].after.run.memory
+            choosing.follow_winner(finding, best, run.program)
     if finding.basis == "observed" and (rejected := search.rejected_temptation(problem)):
         edit = rejected.attempts[0].proposal.summary
         finding.explanation += f"\n\n{edit} was tried, and is no fix: {rejected.objection}."
 
 
-def _fix(candidate: Candidate, finding: Finding, program: Program) -> Fix:
-    checks = list(candidate.checks)
+def _fix(candidate: Candidate, result: Result, finding: Finding, program: Program) -> Fix:
+    checks = [*candidate.checks, *choosing.is_singled_out(candidate, result)]
     if finding.basis == "stand-ins":
         detail = "it ran with stand-ins, so try it on the real model and data"
         checks.append(Check(name="whole script", passed=False, detail=detail))

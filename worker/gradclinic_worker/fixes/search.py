@@ -1,12 +1,14 @@
-"""Tries proposals until the script is sound, one problem after another, within a budget."""
+"""Tries edits until the script is sound, one problem after another, within a budget."""
 
-import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import heapq
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from gradclinic_worker.confined import call_confined
-from gradclinic_worker.fixes import verifier
+from gradclinic_worker.fixes import doubts, verifier
+from gradclinic_worker.fixes.contest import Contest, Entry
 from gradclinic_worker.fixes.edits import Proposal
 from gradclinic_worker.fixes.temptations import tempting_edit
 from gradclinic_worker.fixes.trial import Attempt, Trial
@@ -16,26 +18,32 @@ from gradclinic_worker.report import Check
 from gradclinic_worker.rules.rule import Diagnosis
 from gradclinic_worker.sandbox import Sandbox
 from gradclinic_worker.submission import Options
+from gradclinic_worker.trace.screening import are_close
 
-MAX_CANDIDATES = 10
+MAX_CANDIDATES = 12
 MAX_EDITS = 4
+MAX_ALTERNATIVES = 3
 _MIN_BUDGET_S = 30.0
+_COMPARED_LOSSES = 5
 # By its path, so that LibCST is never loaded outside the sandbox.
 _REWRITE = "gradclinic_worker.fixes.rewriting.editor.rewrite"
 
 
 def search_budget_s(options: Options) -> float:
-    """No candidate is started later than this."""
+    """Of the runs' own time. No run is started later than this."""
     return max(_MIN_BUDGET_S, 2 * options.timeout_s)
 
 
 @dataclass(frozen=True)
 class Candidate:
-    attempts: tuple[Attempt, ...]
-    checks: list[Check]
+    attempts: tuple[Attempt, ...] = ()
+    checks: list[Check] = field(default_factory=list)
+    choices: tuple[Entry, ...] = ()
+    """Those of its edits that had rivals."""
+    doubt: float = 0.0
 
     @property
-    def is_verified(self) -> bool:
+    def passes_checks(self) -> bool:
         return all(check.passed for check in self.checks)
 
     @property
@@ -46,6 +54,33 @@ class Candidate:
         return (harmful if failed[0].name != "outcome" and harmful else failed)[0].detail
 
 
+@dataclass(frozen=True)
+class Result:
+    sound: list[Candidate]
+    """They pass every check and behave differently, and the evidence cannot tell them apart."""
+    partial: Candidate | None
+    """It mends its problem and leaves another behind."""
+    rivals_run: int
+    is_exhaustive: bool
+    """Every rival that could have been as likely was run."""
+
+
+@dataclass(frozen=True)
+class _Move:
+    """An edit to try after `earlier`, or a contest that has more of them to screen."""
+
+    earlier: Candidate
+    problem: Diagnosis
+    what: Entry | Contest
+    base_doubt: float
+
+    @property
+    def choices(self) -> tuple[Entry, ...]:
+        if isinstance(self.what, Entry) and self.problem.has_rivals:
+            return (*self.earlier.choices, self.what)
+        return self.earlier.choices
+
+
 class Search:
     def __init__(
         self, start: Trial, sandbox: Sandbox, run: Callable[[Program, str], Investigation]
@@ -54,59 +89,135 @@ class Search:
         self._start = start
         self._sandbox = sandbox
         self._run = run
-        self._deadline = time.monotonic() + search_budget_s(start.run.options)
-        self._tried = {start.run.program.text}
+        self._runs = [start.run]
+        self._end_s = start.run.spent_s + search_budget_s(start.run.options)
+        self._moves: list[tuple[float, int, _Move]] = []
+        self._order = itertools.count()
+        self._contests: list[tuple[float, Contest]] = []
+        self._sound: list[Candidate] = []
+        self._partial: Candidate | None = None
 
-    def best_fix(self, problem: Diagnosis) -> Candidate | None:
-        """A verified one; failing that, one that mends its problem and leaves another behind.
-
-        Breadth first, so that an edit which only brings a new problem loses to one that is right.
-        """
-        partial = None
-        pending: deque[tuple[Attempt, ...]] = deque([()])
-        while pending:
-            earlier = pending.popleft()
-            before = earlier[-1].after if earlier else self._start
-            current = before.problems[0] if earlier else problem
-            for attempt in self._attempts(before, current, current.proposals):
-                attempts = (*earlier, attempt)
-                candidate = Candidate(attempts, verifier.verify(attempts))
-                if not verifier.is_step_forward(attempt):
-                    continue
-                if candidate.is_verified:
-                    return candidate
-                if len(attempts) < MAX_EDITS and _may_build_on(attempt):
-                    pending.append(attempts)
-                if _leaves_an_older_problem(attempt) and (
-                    partial is None or len(attempts) > len(partial.attempts)
-                ):
-                    partial = candidate
-        return partial
+    def best_fixes(self, problem: Diagnosis) -> Result:
+        """The least doubt first, so that one edit which is right beats two which also run."""
+        self._add_moves(Candidate(), problem)
+        is_exhaustive = True
+        while self._moves and self._moves[0][0] < self._bound:
+            move = heapq.heappop(self._moves)[2]
+            if any(_is_same_explanation(move, each) for each in self._sound):
+                continue
+            if self._time_left_s <= 0 or len(self._runs) > MAX_CANDIDATES:
+                is_exhaustive = False
+                break
+            if isinstance(move.what, Contest):
+                self._screen(move, move.what)
+            else:
+                self._try(move, move.what)
+            if len(self._sound) == MAX_ALTERNATIVES:
+                break
+        untried = (base + each.untried_doubt for base, each in self._contests)
+        return Result(
+            sorted((e for e in self._sound if e.doubt < self._bound), key=lambda e: e.doubt),
+            self._partial,
+            sum(each.screened_count for _, each in self._contests),
+            is_exhaustive and min(untried, default=math.inf) >= self._bound,
+        )
 
     def rejected_temptation(self, problem: Diagnosis) -> Candidate | None:
         proposal = tempting_edit(self._start, problem)
-        for attempt in self._attempts(self._start, problem, [proposal] if proposal else []):
-            candidate = Candidate((attempt,), verifier.verify([attempt]))
-            return None if candidate.is_verified else candidate
+        for entry in self._entries(self._start, [proposal] if proposal else []):
+            has_room = self._time_left_s > 0 and len(self._runs) <= MAX_CANDIDATES
+            if has_room and (attempt := self._attempt(self._start, problem, entry)):
+                candidate = Candidate((attempt,), verifier.verify([attempt]))
+                return None if candidate.passes_checks else candidate
         return None
 
-    def _attempts(
-        self, before: Trial, problem: Diagnosis, proposals: list[Proposal]
-    ) -> Iterator[Attempt]:
-        if not proposals or self._is_spent:
-            return
-        program = before.run.program
-        edits = [proposal.edits for proposal in proposals]
-        texts = call_confined(self._sandbox, _REWRITE, text=program.text, proposals=edits)
-        for proposal, text in zip(proposals, texts or (), strict=False):
-            if isinstance(text, str) and text not in self._tried and not self._is_spent:
-                self._tried.add(text)
-                after = Trial(self._run(program.edited(text), proposal.summary))
-                yield Attempt(problem, proposal, before, after)
+    @property
+    def _bound(self) -> float:
+        return min((each.doubt for each in self._sound), default=math.inf) + doubts.MARGIN
 
     @property
-    def _is_spent(self) -> bool:
-        return len(self._tried) > MAX_CANDIDATES or time.monotonic() > self._deadline
+    def _time_left_s(self) -> float:
+        return self._end_s - sum(each.spent_s for each in self._runs)
+
+    def _after(self, candidate: Candidate) -> Trial:
+        return candidate.attempts[-1].after if candidate.attempts else self._start
+
+    def _push(self, doubt: float, move: _Move) -> None:
+        heapq.heappush(self._moves, (doubt, next(self._order), move))
+
+    def _add_moves(self, earlier: Candidate, problem: Diagnosis) -> None:
+        before = self._after(earlier)
+        base = earlier.doubt + sum(_of_going_on(each.proposal) for each in earlier.attempts[-1:])
+        if self._time_left_s <= 0:
+            return
+        entries = self._entries(before, problem.proposals)
+        if problem.has_rivals:
+            contest = Contest(before, problem, entries, self._sandbox)
+            self._contests.append((base, contest))
+            self._push(base + contest.next_doubt, _Move(earlier, problem, contest, base))
+        else:
+            for entry in entries:
+                self._push(base, _Move(earlier, problem, entry, base))
+
+    def _screen(self, move: _Move, contest: Contest) -> None:
+        base = move.base_doubt
+        for entry in contest.screen(self._bound - base, self._time_left_s):
+            fails_later = entry.screened is not None and entry.screened.error is not None
+            doubt = base + entry.doubt + fails_later * _of_going_on(entry.proposal)
+            self._push(doubt, _Move(move.earlier, move.problem, entry, base))
+        self._push(base + contest.next_doubt, move)
+
+    def _try(self, move: _Move, entry: Entry) -> None:
+        attempt = self._attempt(self._after(move.earlier), move.problem, entry)
+        if attempt is None or not verifier.is_step_forward(attempt):
+            return
+        attempts = (*move.earlier.attempts, attempt)
+        doubt = move.base_doubt + entry.doubt
+        candidate = Candidate(attempts, verifier.verify(attempts), move.choices, doubt)
+        if candidate.passes_checks:
+            if not any(self._end_alike(candidate, each) for each in self._sound):
+                self._sound.append(candidate)
+            return
+        if len(attempts) < MAX_EDITS and _may_build_on(attempt):
+            self._add_moves(candidate, attempt.after.problems[0])
+        is_longer = self._partial is None or len(attempts) > len(self._partial.attempts)
+        if is_longer and _leaves_an_older_problem(attempt) and not entry.is_far_fetched:
+            self._partial = candidate
+
+    def _end_alike(self, one: Candidate, other: Candidate) -> bool:
+        """For edits that the screening could not compare, as a second problem stopped them."""
+        first, second = self._after(one), self._after(other)
+        losses = first.effects.losses[:_COMPARED_LOSSES], second.effects.losses[:_COMPARED_LOSSES]
+        prints_alike = first.run.result.stdout == second.run.result.stdout
+        return any(losses) and are_close(*losses) and prints_alike
+
+    def _entries(self, before: Trial, proposals: list[Proposal]) -> list[Entry]:
+        forms = [form or [] for each in proposals for form in (each.edits, each.exact_form)]
+        text = before.run.program.text
+        texts = forms and call_confined(self._sandbox, _REWRITE, text=text, proposals=forms)
+        found = zip(proposals, (texts or ())[::2], (texts or ())[1::2], strict=False)
+        return [Entry(each, new, exact_text=exact) for each, new, exact in found if new]
+
+    def _attempt(self, before: Trial, problem: Diagnosis, entry: Entry) -> Attempt | None:
+        if any(each.program.text == entry.text for each in self._runs):
+            return None
+        run = self._run(before.run.program.edited(entry.text), entry.proposal.summary)
+        self._runs.append(run)
+        return Attempt(problem, entry.proposal, before, Trial(run), entry.exact_text)
+
+
+def _of_going_on(proposal: Proposal) -> float:
+    """What an edit uncovers is the same fault, and no second one."""
+    return 0.0 if proposal.uncovers else doubts.FURTHER_EDIT
+
+
+def _is_same_explanation(move: _Move, known: Candidate) -> bool:
+    if isinstance(move.what, Contest) and len(known.choices) > len(move.choices):
+        return False
+    return all(
+        one is other or not (one.stands_alone or other.stands_alone) or one.behaves_like(other)
+        for one, other in zip(move.choices, known.choices, strict=False)
+    )
 
 
 def _may_build_on(attempt: Attempt) -> bool:

@@ -18,12 +18,12 @@ class Trial:
         self.is_recorded = found is not None
         """False if the run was killed before the probe could write."""
         self.effects = found or Effects()
-        self._case = Case(run)
+        self.case = Case(run)
 
     @cached_property
     def problems(self) -> list[Diagnosis]:
         """Those above a note. Finding them may take replays."""
-        return [each for each in rules.examine_case(self._case) if each.severity != "note"]
+        return [each for each in rules.examine_case(self.case) if each.severity != "note"]
 
     @property
     def blind_spot(self) -> str | None:
@@ -31,7 +31,7 @@ class Trial:
         if self.problems:
             return None
         lost = [] if self.is_recorded else ["its run was recorded only in part"]
-        return next(iter(self._case.blind_spots + lost), None)
+        return next(iter(self.case.blind_spots + lost), None)
 
     @property
     def has_ended(self) -> bool:
@@ -46,3 +46,5 @@ class Attempt:
     proposal: Proposal
     before: Trial
     after: Trial
+    exact_text: str | None = None
+    """The script after the proposal's `exact_form`."""

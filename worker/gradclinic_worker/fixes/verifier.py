@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradclinic_worker.fixes.checks import ending, memory, results, work
+from gradclinic_worker.fixes.checks import ending, forward, memory, results, work
 from gradclinic_worker.fixes.trial import Attempt
 from gradclinic_worker.report import Check
 
@@ -40,5 +40,6 @@ def _of_one_edit(attempt: Attempt) -> list[Check]:
     return [
         *work.continuity(attempt.before, attempt.after),
         *results.unchanged(attempt),
+        *forward.unchanged(attempt),
         *memory.improved(attempt),
     ]

@@ -63,6 +63,8 @@ def run(request: Json, trace_fd: int, beacon: Beacon, time_budget_s: float) -> N
     script.seed_everything(request["seed"])
     interpreter.hide_our_frames()
     session.start()
+    for observer in session.observers:
+        observer.before_script(path)
     status, error = script.execute(path, main)
     if error is not None:
         session.finish(error)

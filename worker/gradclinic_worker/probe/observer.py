@@ -1,6 +1,7 @@
 """The moments at which the probe looks at a script."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
@@ -57,6 +58,9 @@ class Observer:
 
     def start(self) -> None:
         pass
+
+    def before_script(self, path: Path) -> None:
+        """Every observer has started. Unlike the others, this method runs as the script would."""
 
     def parameter_made(self, parameter: Tensor) -> None:
         pass

@@ -173,4 +173,4 @@ def _flattenings(view: Step, data: list[Step]) -> list[Proposal]:
         edits.set_argument(weight.stack, "in_features", str(width), position=0),
         edits.recast(view.stack, "{}.flatten(1)"),
     ]
-    return [Proposal(f"Flatten each sample to its {width} values", changes, "nothing")]
+    return [Proposal(f"Flatten each sample to its {width} values", changes, "nothing", doubt=3.0)]

@@ -1,3 +1,4 @@
+import dataclasses
 from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
@@ -86,6 +87,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
         [(case.error_spot, "fails here")],
         operands.figures(lineage) if not in_backward else {"found": odd.dtype, "wanted": wanted},
         proposals=proposals,
+        slips=("casts", "order", "names"),
     )
 
 
@@ -122,7 +124,7 @@ def _conversions(lineage: Lineage, odd: Step, source: Step, wanted: str) -> list
     proposals = [Proposal(f"Convert it to {wanted} where it is made", [edit], "nothing")]
     if odd in lineage.operands and (is_exact or "float" in wanted):
         proposals += fittings.converted_where_used(lineage, odd, f"{{}}.{_CASTS[wanted]}()")
-    return proposals
+    return [dataclasses.replace(each, doubt=1.5) for each in proposals]
 
 
 def _operands_in_backward(case: Case, lineage: Lineage | None) -> list[Step]:

@@ -61,7 +61,7 @@ def _fit_view(case: Case, lineage: Lineage) -> list[Proposal]:
     if failure is None or sizes is None or len(shape) < 3 or int(sizes[1]) not in (-1, shape[0]):
         return []
     edit = edits.recast(failure.stack, "{}.flatten(1)")
-    return [Proposal("Flatten each sample", [edit], uncovers=True)]
+    return [Proposal("Flatten each sample", [edit], uncovers=True, doubt=0.0)]
 
 
 def _fit_state(case: Case, lineage: Lineage, data: list[Step]) -> list[Proposal]:
@@ -82,7 +82,9 @@ def _fit_state(case: Case, lineage: Lineage, data: list[Step]) -> list[Proposal]
             if size != int(wanted):
                 first = int(state.verb == "new_zeros")
                 changes.append(edits.wrap_operand(state.stack, first + axis, template))
-    return [Proposal("Size the state for the layer and the batch", changes)] * bool(changes)
+    return [Proposal("Size the state for the layer and the batch", changes, doubt=3.0)] * bool(
+        changes
+    )
 
 
 def _fit_sequence(lineage: Lineage, data: list[Step]) -> list[Proposal]:

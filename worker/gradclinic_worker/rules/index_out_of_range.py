@@ -48,6 +48,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
         "largest_index": int(span.high or 0),
         **diagnosis.evidence,
     }
+    diagnosis.slips = ("order", "names", "sizes")
     yield diagnosis
 
 
@@ -105,7 +106,12 @@ def _enlarged(case: Case, weight: Step, more: int) -> list[Proposal]:
     edit = edits.wrap_operand(made, position, f"{{}} + {more}")
     counts = [spot for spot, _ in case.lines_with(r"unique\(|len\(set\(")]
     changes = [*(edits.restate(spot, identities.LARGEST_ID) for spot in counts[:3]), edit]
-    return [Proposal("Make room for the largest index", [each], "nothing") for each in changes]
+    # One row too few is a common slip. Many too few say that another size was meant.
+    doubts = [*[1.5] * len(counts[:3]), 2.5 if more == 1 else 3.5]
+    return [
+        Proposal("Make room for the largest index", [each], "nothing", doubt=doubt)
+        for each, doubt in zip(changes, doubts, strict=True)
+    ]
 
 
 def _ignoring(lineage: Lineage, span: ValueSummary, classes: int) -> list[Proposal]:

@@ -4,6 +4,7 @@ from gradclinic_worker.fixes import edits, identities
 from gradclinic_worker.fixes.edits import Proposal
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
+from gradclinic_worker.trace.fact import StackFact
 from gradclinic_worker.trace.lenses import GradientSource
 
 _BROKEN = """
@@ -16,6 +17,7 @@ _BROKEN = """
 """
 _MENDED = _BROKEN.replace(".sqrt()", ".add(1e-12).sqrt()")
 _OPERAND_NAMES = {"self": "input_at_bad_element", "gradient": "incoming_gradient_at_bad_element"}
+_KEEP_AWAY = "Keep the input away from the singular point"
 _MIN_SKIPS = 5
 _POSITIONS = {"self": 0, "other": 1, "target": 1}
 _INSIDE_DOMAIN = {
@@ -55,7 +57,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
                 [(case.error_spot, "anomaly mode stops here")],
             )
         return
-    diagnosis = _explain(source)
+    diagnosis = _swapped_loss(source) or _explain(source)
     diagnosis.related = [
         (moment.spot if moment else case.error_spot, "the loss is still finite here")
     ]
@@ -76,6 +78,25 @@ def check(case: Case) -> Iterator[Diagnosis]:
 
 def _skips_for_good(case: Case) -> bool:
     return case.run.numerics.is_scaled and case.run.numerics.bad_backwards_at_end >= _MIN_SKIPS
+
+
+def _swapped_loss(source: GradientSource) -> Diagnosis | None:
+    """The slope of this loss by its target is infinite where the first argument is 0 or 1."""
+    if not source.origin.node.startswith("BinaryCrossEntropyBackward"):
+        return None
+    if source.operands.get("self") not in ("0", "1"):
+        return None
+    edit = edits.swap_operands(source.origin.stack)
+    return Diagnosis(
+        "warning",
+        source.origin.spot,
+        "the labels come first",
+        "The binary cross-entropy is given the labels before the predictions.",
+        "A loss takes the model's output first, and the target second. The other way round, it "
+        "takes the logarithm of the labels, which are 0 and 1.",
+        sketch=source.graph,
+        proposals=[Proposal("Pass the predictions first", [edit], "nothing")],
+    )
 
 
 def _explain(source: GradientSource) -> Diagnosis:
@@ -122,8 +143,8 @@ def _nan_operands(source: GradientSource) -> list[int]:
 def _proposals(source: GradientSource, operation: str) -> list[Proposal]:
     call = source.origin.stack
     if missing := _nan_operands(source):
-        fills = [edits.wrap_operand(call, index, "{}.nan_to_num()") for index in missing]
-        return [Proposal("Fill the values that are masked out later", fills)]
+        summary = "Fill the values that are masked out later"
+        return _guards(summary, call, missing, "{}.nan_to_num()")
     changes = [(0, _INSIDE_DOMAIN[operation][1])] if operation in _INSIDE_DOMAIN else []
     if operation in ("Sqrt", "Pow"):
         changes.append((0, "{}.clamp_min(1e-12)"))
@@ -138,9 +159,18 @@ def _proposals(source: GradientSource, operation: str) -> list[Proposal]:
         Proposal("Use the stable form of this formula", [stable]),
         *[Proposal("Keep the input above 0", [clamped])] * ("-inf" in source.operands.values()),
         *(
-            Proposal(
-                "Keep the input away from the singular point", [edits.wrap_operand(call, *each)]
-            )
-            for each in changes
+            proposal
+            for index, template in changes
+            for proposal in _guards(_KEEP_AWAY, call, [index], template)
         ),
+    ]
+
+
+def _guards(summary: str, call: StackFact, indices: list[int], template: str) -> list[Proposal]:
+    """A guard also changes the forward result where that is not finite, and the script may care."""
+    plain = [edits.wrap_operand(call, index, template) for index in indices]
+    exact = [edits.guard_for_backward(call, indices, template)]
+    return [
+        Proposal(summary, plain, exact_form=exact),
+        Proposal(f"{summary}, for backward only", exact),
     ]

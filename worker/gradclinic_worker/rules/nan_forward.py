@@ -7,6 +7,7 @@ from gradclinic_worker.report import Figure
 from gradclinic_worker.rules import non_finite, tracing
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
+from gradclinic_worker.trace.fact import StackFact
 from gradclinic_worker.trace.lineage import Lineage, Step
 
 _BROKEN = """
@@ -58,12 +59,13 @@ def check(case: Case) -> Iterator[Diagnosis]:
         path = non_finite.path_to_source(sink)
         is_in_loss = case.error is not None or case.run.numerics.first_loss is not None
         is_literal = path[-1].verb in (*_ENTRIES, *non_finite.MASKS) and _has_nans(path[-1])
+        is_meant = is_literal or any(map(_is_chosen_knowingly, path))
         meets_weights = any(tracing.parameter_of(each) for step in path for each in step.inputs)
-        if non_finite.is_unwritten(path[-1]) or (
-            is_literal and not is_in_loss and not meets_weights
-        ):
+        if non_finite.is_unwritten(path[-1]) or (is_meant and not is_in_loss and not meets_weights):
             continue
-        yield _explain(case, path)
+        diagnosis = _log_of_labels(path) or _softmax_across_mask(path) or _explain(case, path)
+        diagnosis.severity = "error" if case.error else "warning"
+        yield diagnosis
         return
 
 
@@ -78,6 +80,54 @@ def _lineage(case: Case) -> Lineage | None:
 
 def _has_nans(step: Step) -> bool:
     return step.values is not None and step.values.nans > 0
+
+
+def _is_chosen_knowingly(step: Step) -> bool:
+    tests = (each.verb for each in step.inputs[:1])
+    return step.verb == "where" and any(each in ("isfinite", "isnan", "isinf") for each in tests)
+
+
+def _log_of_labels(path: list[Step]) -> Diagnosis | None:
+    """Predictions weigh the logarithm of a constant's zeros. A clamp would train another loss."""
+    log, users = path[-1], path[-2::-1]
+    if log.verb not in ("log", "log2") or log.has_history or log.operand_values != ["0"]:
+        return None
+    product = next((each for each in users if each.verb == "mul"), None)
+    if product is None or not any(e.requires_grad and e not in path for e in product.inputs):
+        return None
+    spots, spans = log.stack.spots, log.stack.spans
+    call = StackFact(spots=spots[:-1], spans=spans[:-1]) if len(spots) > 1 else None
+    swap = [edits.swap_operands(call)] if call else []
+    return Diagnosis(
+        "warning",
+        call.spot if call else log.spot,
+        "the labels and the predictions are swapped",
+        "The loss takes the logarithm of the labels, which hold zeros, and not of the predictions.",
+        "The labels should weigh the logarithm of the predictions. Check their order.",
+        [(log.spot, "the logarithm of 0 is taken here")],
+        proposals=[Proposal("Swap the two arguments", swap, "nothing")] * bool(swap),
+    )
+
+
+def _softmax_across_mask(path: list[Step]) -> Diagnosis | None:
+    """Attention is masked along its last dimension. Along another, whole rows are masked."""
+    step = next((each for each in reversed(path) if _has_nans(each)), path[-1])
+    rank = len(step.shape or ())
+    if "softmax" not in step.verb or path[-1].verb not in non_finite.MASKS or rank < 3:
+        return None
+    dim = re.search(r"(?:^|dim=)(-?\d)", step.arguments)
+    if dim and int(dim[1]) in (-1, rank - 1):
+        return None
+    edit = edits.set_argument(step.stack, "dim", "-1")
+    return Diagnosis(
+        "warning",
+        step.spot,
+        "not along the last dimension",
+        "This softmax does not run along the last dimension, and meets rows that are all masked.",
+        "Attention weights add up to 1 along the last dimension. Pass `dim=-1`.",
+        [(path[-1].spot, "the mask is put in here")],
+        proposals=[Proposal("Take the softmax along the last dimension", [edit], "nothing")],
+    )
 
 
 def _explain(case: Case, path: list[Step]) -> Diagnosis:
@@ -127,7 +177,7 @@ def _explain(case: Case, path: list[Step]) -> Diagnosis:
         related = [(spot, "overflows here"), *related[2:]]
         spot = made[0] if len(made) == 1 else spot
     return Diagnosis(
-        "error" if case.error else "warning",
+        "warning",
         spot,
         "where it starts",
         title,

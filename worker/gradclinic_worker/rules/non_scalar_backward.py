@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
@@ -16,6 +17,7 @@ _BROKEN = """
     loss.backward()
 """
 _MENDED = _BROKEN.replace("sum(dim=1)", "sum(dim=1).mean()")
+_PER_SAMPLE = ("sum", "mean", "logsumexp", "norm", "vector_norm")
 
 
 @rule("non-scalar-backward", "The graph", "The loss is not one number", _BROKEN, _MENDED)
@@ -59,11 +61,12 @@ def check(case: Case) -> Iterator[Diagnosis]:
         "Average it over what is left, with `.mean()`.",
         [here],
         {"shape": shape},
-        proposals=[_reduction(case, loss, term, lineage.failure.stack)],
+        proposals=_reductions(case, loss, term, lineage.failure.stack),
+        slips=("names",),
     )
 
 
-def _reduction(case: Case, loss: Step, term: Step, backward: StackFact) -> Proposal:
+def _reductions(case: Case, loss: Step, term: Step, backward: StackFact) -> list[Proposal]:
     """Where each input's own gradient is wanted, a mean would divide it by the batch size."""
     has_input = any(
         step.requires_grad
@@ -75,8 +78,15 @@ def _reduction(case: Case, loss: Step, term: Step, backward: StackFact) -> Propo
         for step in loss.ancestors()
     )
     if has_input and term is loss and not case.run.training.optimizers:
-        return Proposal("Differentiate the sum", [edits.wrap_operand(backward, 0, "{}.sum()")])
-    return Proposal("Average this term", [edits.wrap(term.stack, "{}.mean()")], "nothing")
+        return [Proposal("Differentiate the sum", [edits.wrap_operand(backward, 0, "{}.sum()")])]
+    mean = Proposal("Average this term", [edits.wrap(term.stack, "{}.mean()")], "nothing")
+    # It is usual to average a loss for each sample. For other formulas, only the author knows.
+    makers = list(term.ancestors(lambda step: all(e.size in (1, term.size) for e in step.inputs)))
+    is_per_sample = len(term.shape or ()) == 1 and any(e.verb in _PER_SAMPLE for e in makers)
+    if is_per_sample or any(re.search("loss|cross_entropy", step.op) for step in makers):
+        return [mean]
+    total = [edits.wrap(term.stack, "{}.sum()")]
+    return [mean, Proposal("Add up this term", total, "nothing", stands_alone=True)]
 
 
 def _unreduced_term(loss: Step) -> Step:

@@ -10,6 +10,8 @@ from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.page import Group, RulePage
 from gradclinic_worker.trace.fact import Sketch
 
+ANY_SLIP = ("order", "names", "sizes", "settings", "layout")
+
 
 @dataclass
 class Diagnosis:
@@ -25,7 +27,13 @@ class Diagnosis:
     sketch: Sketch | None = None
     proposals: list[Proposal] = field(default_factory=list)
     """Best first. Empty where only the author can know the right edit."""
+    slips: tuple[str, ...] = ()
+    """The kinds of slip, from `fixes/rivals/listing.py`, that could explain it as well."""
     code: str = ""
+
+    @property
+    def has_rivals(self) -> bool:
+        return bool(self.slips) or any(each.stands_alone for each in self.proposals)
 
 
 Check = Callable[[Case], Iterable[Diagnosis]]

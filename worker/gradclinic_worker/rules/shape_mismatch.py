@@ -5,7 +5,7 @@ from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
 from gradclinic_worker.rules import batches, fittings, operands, tables, tracing
 from gradclinic_worker.rules.case import Case
-from gradclinic_worker.rules.rule import Diagnosis, rule
+from gradclinic_worker.rules.rule import ANY_SLIP, Diagnosis, rule
 from gradclinic_worker.trace.lineage import Lineage, Step
 from gradclinic_worker.wording import format_shape, sentence_case
 
@@ -18,7 +18,7 @@ _BROKEN = """
     print(head(features(torch.randn(5, 1, 8, 8)).flatten(1)).shape)
 """
 _MENDED = _BROKEN.replace("4 * 8 * 8", "4 * 6 * 6")
-_WORDINGS = (
+WORDINGS = (
     r"(?i)shapes? .*(cannot be multiplied|is invalid|mismatch|doesn't match)|size mismatch"
     r"|size of tensor|sizes? of tensors|to match target|target size|equal size|expanded size"
     r"|channels|running_mean should|normalized_shape|input_size|hidden.* size|\dD\b|\d-D\b"
@@ -43,7 +43,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
     Size each layer for what reaches it, and reshape with the batch size held fixed, as in
     `x.flatten(1)`.
     """
-    if not case.failed_with(_WORDINGS) or (lineage := case.failure_lineage) is None:
+    if not case.failed_with(WORDINGS) or (lineage := case.failure_lineage) is None:
         return
     data = operands.data_operands(lineage)
     if lineage.failure is None or not lineage.operands:
@@ -57,6 +57,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
     )
     diagnosis.related.append((case.error_spot, f"{operands.failed_operation(lineage)} fails here"))
     diagnosis.evidence = operands.figures(lineage)
+    diagnosis.slips = ANY_SLIP
     yield diagnosis
 
 
@@ -134,11 +135,9 @@ def _wrong_layer(case: Case, lineage: Lineage, data: list[Step]) -> Diagnosis | 
             "error", weight.spot, "made here", title, operands.torch_says(case), related
         )
     keyword, axis = _INPUT_SIZES.get(layer.kind, ("", 0))
-    advice, proposals = operands.torch_says(case), []
+    advice = operands.torch_says(case)
     if keyword and len(shape) > 1:
         advice = f"Make it with `{keyword}={shape[axis]}`, or change what comes before it."
-        edit = edits.set_argument(layer.made, keyword, str(shape[axis]), position=0)
-        proposals = [Proposal(f"Size the layer for {shape[axis]} inputs", [edit], "nothing")]
     return Diagnosis(
         "error",
         layer.made.spot,
@@ -146,7 +145,6 @@ def _wrong_layer(case: Case, lineage: Lineage, data: list[Step]) -> Diagnosis | 
         f"This `{layer.kind}` does not fit the {format_shape(shape)} tensor that reaches it.",
         advice,
         related,
-        proposals=proposals,
     )
 
 

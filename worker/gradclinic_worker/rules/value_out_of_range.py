@@ -61,6 +61,7 @@ def _in_loss(case: Case, is_target: bool) -> Iterator[Diagnosis]:
         "Bring them into that range, or use a loss that suits them.",
         [(case.error_spot, "fails here")],
         {"smallest_value": span.low, "largest_value": span.high},
+        slips=("order", "names"),
     )
     if span.low >= -_ROUNDING and span.high <= 1 + _ROUNDING:
         edit = edits.wrap_operand(lineage.failure.stack, int(is_target), "{}.clamp(0, 1)")

@@ -37,6 +37,22 @@ def wrap_operand(script: Script, span: Span, index: int, template: str) -> None:
     wrap_node(script, operands[index], template)
 
 
+def guard_for_backward(script: Script, span: Span, indices: list[int], template: str) -> None:
+    node = script.at(span)
+    if not isinstance(node, cst.BaseExpression):
+        raise NotApplicableError
+    plain = code_of(node.with_changes(lpar=[], rpar=[]))
+    require("{}" not in plain)
+    require_repeatable(script, node, "{}{}")
+    for index in indices:
+        wrap_operand(script, span, index, template)
+    is_tight = isinstance(node, cst.Call | cst.Subscript)
+    kept = plain if is_tight else f"({plain})"
+    script.change(
+        node, lambda new: fill(f"torch.where({kept}.isfinite(), {{}}, {kept}.detach())", new)
+    )
+
+
 def wrap_argument(script: Script, span: Span, keyword: str, position: int, template: str) -> None:
     arguments = expect(script.at(span), cst.Call).args
     require(not any(each.star for each in arguments))
@@ -149,6 +165,37 @@ def out_of_place(script: Script, span: Span) -> None:
     if isinstance(statement, cst.Expr):  # the result was thrown away, and now has to be kept
         target = _rebindable(script, operands_of(script, call)[0])
         script.change(statement, lambda new: cst.Assign([cst.AssignTarget(target)], new.value))
+
+
+def under_new_name(script: Script, span: Span) -> None:
+    """A clone takes the write, and all later reads but those of the gradient."""
+    node = script.at(span)
+    target = operands_of(script, node)[0]
+    old = expect(target.value if isinstance(target, cst.Subscript) else target, cst.Name).value
+    new, statement = f"new_{old}", script.statement_of(node)
+    uses = script.variables_in(script.scope_of(node))
+    require(all(each.value != new for each in uses) and script.loop_around(node) is None)
+    first_line = script.lines_of(statement)[0]
+    later = [each for each in uses if each.value == old and script.lines_of(each)[0] >= first_line]
+    kept = [each for each in later if _asks_for_gradient(script, each)]
+    require(kept)
+    script.before[statement].append(cst.parse_statement(f"{new} = {old}.clone()"))
+    if isinstance(node, cst.AugAssign | cst.Call) and not isinstance(target, cst.Subscript):
+        # The write may need the value that it overwrites, so only its target is the clone.
+        later = [e for e in later if e is target or script.statement_of(e) is not statement]
+    for use in (each for each in later if each not in kept):
+        script.change(use, lambda _: cst.Name(new))
+
+
+def _asks_for_gradient(script: Script, name: cst.Name) -> bool:
+    parent = script.parent(name)
+    calls = (each for each in script.ancestors(name) if isinstance(each, cst.Call))
+    is_input = any(
+        code_of(e.func).endswith("grad") and name not in descendants(e.args[0])
+        for e in calls
+        if e.args
+    )
+    return is_input or (isinstance(parent, cst.Attribute) and parent.attr.value == "grad")
 
 
 def set_argument(

@@ -7,6 +7,8 @@ from gradclinic_worker.probe.lenses.gradients import GradientLens
 from gradclinic_worker.probe.lenses.holders import HolderLens
 from gradclinic_worker.probe.lenses.lineage.lens import LineageLens
 from gradclinic_worker.probe.lenses.overwrites import OverwriteLens
+from gradclinic_worker.probe.lenses.scopes import ScopeLens
+from gradclinic_worker.probe.lenses.screening.lens import ScreeningLens
 from gradclinic_worker.probe.lenses.walkthrough.lens import WalkthroughLens
 from gradclinic_worker.probe.lenses.weights import WeightLens
 from gradclinic_worker.probe.observer import Observer
@@ -19,6 +21,8 @@ LENSES: tuple[type[Observer], ...] = (
     HolderLens,
     LineageLens,
     OverwriteLens,
+    ScopeLens,
+    ScreeningLens,
     WalkthroughLens,
     WeightLens,
 )

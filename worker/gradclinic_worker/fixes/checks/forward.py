@@ -1,0 +1,31 @@
+"""Does an edit that is meant for backward leave the forward values alone, NaN and infinity too?"""
+
+from collections.abc import Iterator
+
+from gradclinic_worker.fixes.trial import Attempt
+from gradclinic_worker.report import Check
+from gradclinic_worker.trace.screening import Screened, Screening, are_close
+
+
+def unchanged(attempt: Attempt) -> Iterator[Check]:
+    """The script before the edit cannot tell, as its NaN gradients spoil all that comes later."""
+    if attempt.exact_text is None:
+        return
+    run = attempt.after.run
+    texts = [run.program.text, attempt.exact_text]
+    # A script that had no time to end is compared as far as a quarter of its run.
+    backwards = attempt.after.effects.backwards
+    settings = {"most_backwards": 1 + (backwards if attempt.after.has_ended else backwards // 4)}
+    lens = {"screening": {"texts": texts, "seed": run.options.seed, **settings}}
+    found = run.replay("to compare the forward values", lens).facts("screening", Screening)
+    if found is None or len(found.results) < len(texts):
+        yield Check(name="forward values", passed=False, detail="they could not be compared")
+    elif found.results[1].error is None:
+        passed = _are_alike(*found.results)
+        detail = "" if passed else "a value that was NaN or infinite has become a number"
+        yield Check(name="forward values", passed=passed, detail=detail)
+
+
+def _are_alike(one: Screened, other: Screened) -> bool:
+    are_like_figures = are_close(one.losses, other.losses) and are_close(one.norms, other.norms)
+    return are_like_figures and one.printed == other.printed

@@ -1,0 +1,68 @@
+"""Tells the user how an edit fared against its rivals."""
+
+from collections.abc import Iterator, Sequence
+
+from gradclinic_worker.fixes.contest import Entry
+from gradclinic_worker.fixes.search import Candidate, Result
+from gradclinic_worker.intake.program import Program
+from gradclinic_worker.report import Check, Finding, RelatedLine
+from gradclinic_worker.wording import counted, sentence_case
+
+
+def is_singled_out(candidate: Candidate, result: Result) -> Iterator[Check]:
+    """Only for an error that has rival explanations."""
+    if not candidate.choices or not candidate.passes_checks:
+        return
+    weak = next((each for each in candidate.choices if each.is_far_fetched), None)
+    if len(result.sound) > 1:
+        detail = "another edit passes too, and gives other results"
+    elif weak is not None:
+        detail = f"it runs, but {_objection(weak)}"
+    elif not result.is_exhaustive:
+        detail = "not all of them could be run, so another edit may be the right one"
+    else:
+        others = max(result.rivals_run - len(candidate.choices), 0)
+        detail = f"the evidence singles it out; {counted(others, 'other edit')} tried"
+        yield Check(name="rival edits", passed=True, detail=detail)
+        return
+    yield Check(name="rival edits", passed=False, detail=detail)
+
+
+def _objection(entry: Entry) -> str:
+    unused = (f"`{name}` is computed and never used" for name in entry.unused_tensors)
+    return next(iter([*entry.objections, *unused]), "it overrules a size that the script names")
+
+
+def question(candidates: Sequence[Candidate], program: Program) -> str:
+    """About the first edit in which they differ."""
+    edits = zip(*(each.choices for each in candidates), strict=False)
+    entries = next((each for each in edits if len({e.text for e in each}) > 1), ())
+    *others, last = dict.fromkeys(_meaning(each, program) for each in entries) or ("",)
+    return f"Did you mean {', '.join(others)}, or {last}?" if others else "Which did you mean?"
+
+
+def _meaning(entry: Entry, program: Program) -> str:
+    if entry.rival is None:
+        return f"to {entry.proposal.summary[0].lower()}{entry.proposal.summary[1:]}"
+    return f"{entry.rival.meaning} on {program.line_name(entry.rival.line)}"
+
+
+def follow_winner(finding: Finding, winner: Candidate, program: Program) -> None:
+    """The rule named the line that it suspected. The rival that won knows better."""
+    entry, problem = next(iter(winner.choices), None), winner.attempts[0].problem
+    if entry is None or entry.rival is None or not problem.has_rivals:
+        return
+    place = program.place(entry.rival.line)
+    suspected = RelatedLine(line=finding.line, file=finding.file, label=finding.label)
+    related = {(each.file or "", each.line or 0): each for each in [suspected, *finding.related]}
+    finding.related = [
+        each for at, each in sorted(related.items()) if at not in (("", place["line"]), ("", 0))
+    ]
+    symptom = finding.title
+    if (finding.file, finding.line) != (None, place["line"]):
+        symptom = f"It shows on {program.line_name(problem.spot)}. {symptom}"
+        finding.label = "the cause"
+    support = "".join(f" {sentence_case(each)}." for each in entry.support)
+    finding.line, finding.file = place["line"], place["file"]
+    finding.title = entry.rival.title
+    finding.explanation = f"{symptom}{support} {entry.rival.summary}."

@@ -1,0 +1,76 @@
+"""What a failed run tells about where a slip may be, for `rivals/source.py`."""
+
+import itertools
+import math
+import re
+
+from gradclinic_worker.fixes.trial import Trial
+from gradclinic_worker.rules.rule import Diagnosis
+from gradclinic_worker.trace.lineage import Lineage
+from gradclinic_worker.trace.screening import Scopes
+
+_PRODUCT = re.compile(r"\(\d+x(\d+) and (\d+)x\d+\)")
+_VIEW = re.compile(r"shape '\[([-\d, ]+)\]' is invalid for input of size (\d+)")
+_SHAPE = re.compile(r"[\[(]((?:\*, )?\d+(?:, \d+)+)[\])]|\[(?:\*, )?(\d+)\]")
+_NO_SIZE = re.compile(r"(?:dimension|number|index|entry|mat|groups=|hidden\[) ?\d+|\d+-?D\b")
+_MAX_NUMBERS = 5
+
+
+def gather(trial: Trial, problem: Diagnosis) -> dict[str, object] | None:
+    """None if the run could not be repeated."""
+    case, run = trial.case, trial.run
+    lineage = case.failure_lineage or (
+        case.lineage_to_backward if run.failure.origin else case.audit_lineage
+    )
+    scopes = run.experiment({"scopes": {}}, run.limits.timeout_s).facts("scopes", Scopes)
+    if lineage is None or scopes is None:
+        return None
+    steps = [each for operand in lineage.operands for each in operand.ancestors()] or lineage.steps
+    stacks = [step.stack for step in steps]
+    if lineage.failure and lineage.failure.layer:
+        stacks.append(lineage.failure.layer.made)
+    lines = {problem.spot, *(run.error.spots if run.error else ())}
+    lines.update(spot for stack in stacks for spot in stack.spots)
+    results = {
+        span: {"span": span, "shape": step.shape, "dtype": step.dtype}
+        for step in sorted(steps, key=lambda each: each.number)
+        if not step.is_parameter
+        for span in step.stack.spans
+    }
+    least_size = _least_size(problem)
+    size = problem.evidence.get("size")
+    return {
+        "lines": sorted(lines),
+        "scopes": scopes.model_dump(exclude_none=True),
+        "results": list(results.values()),
+        "conflicts": [(size, least_size), (least_size, size)]
+        if size and least_size
+        else _conflicts(run.error.message if run.error else "", lineage),
+        "least_size": least_size,
+    }
+
+
+def _least_size(problem: Diagnosis) -> int | None:
+    largest = problem.evidence.get("largest_index")
+    return largest + 1 if isinstance(largest, int) else None
+
+
+def _conflicts(message: str, lineage: Lineage) -> list[tuple[int, int]]:
+    """Pairs of sizes that should be equal, in both orders."""
+    pairs: list[tuple[int, int]] = []
+    if found := _PRODUCT.search(message):
+        pairs.append((int(found[1]), int(found[2])))
+    elif found := _VIEW.search(message):
+        sizes = [int(each) for each in found[1].split(", ")]
+        shape = next((each.shape for each in lineage.operands if each.shape), [1])
+        wholes = [math.prod(shape[at:]) for at in range(len(shape) if -1 in sizes else 1)]
+        pairs += [(abs(math.prod(sizes)), each) for each in wholes]
+    else:
+        shapes = [list(map(int, re.findall(r"\d+", m[0]))) for m in _SHAPE.finditer(message)]
+        numbers = re.findall(r"\d+", _SHAPE.sub("", _NO_SIZE.sub("", message)))[:_MAX_NUMBERS]
+        pairs += itertools.combinations(map(int, numbers), 2)
+        if not any(a != b for a, b in pairs):
+            shapes = shapes[-2:] if len(shapes) > 1 else [s.shape or [] for s in lineage.operands]
+            for one, other in itertools.combinations(shapes[:3], 2):
+                pairs += zip(one[::-1], other[::-1], strict=False)
+    return sorted({each for a, b in pairs if a != b for each in ((a, b), (b, a))})

@@ -1,0 +1,207 @@
+"""Sets a rule's edits against the rival explanations of an error, and weighs them."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from pydantic import BaseModel
+
+from gradclinic_worker.confined import call_confined
+from gradclinic_worker.fixes import clues, doubts
+from gradclinic_worker.fixes.edits import Proposal
+from gradclinic_worker.fixes.rivals.listing import list_rivals
+from gradclinic_worker.fixes.rivals.source import Rival, spliced
+from gradclinic_worker.fixes.trial import Trial
+from gradclinic_worker.rules.rule import Diagnosis
+from gradclinic_worker.rules.shape_mismatch import WORDINGS
+from gradclinic_worker.sandbox import Sandbox
+from gradclinic_worker.trace.screening import Screened, Screening, are_close
+from gradclinic_worker.wording import listed
+
+MAX_SCREENINGS = 40
+_MAX_AT_ONCE = 150
+_SCREENED_BACKWARDS = 3
+_CHANGES_LOSSES = "the losses before the error change"
+# An edit adds an operation or two, which is no progress.
+_OPERATIONS_OF_AN_EDIT = 3
+
+
+class _Unused(BaseModel):
+    doubt: float
+    now_used: list[str]
+    now_unused: list[str]
+    tensors: list[str]
+
+
+class _ListedRival(BaseModel):
+    rival: Rival
+    unused: _Unused
+
+
+class _Listing(BaseModel):
+    rivals: list[_ListedRival]
+    proposed: list[_Unused]
+    cut_at_doubt: float | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One edit of a script, with what speaks for it and against it."""
+
+    proposal: Proposal
+    text: str
+    doubt: float = 0.0
+    rival: Rival | None = None
+    """None if it is the rule's own."""
+    exact_text: str | None = None
+    support: tuple[str, ...] = ()
+    objections: tuple[str, ...] = ()
+    unused_tensors: tuple[str, ...] = ()
+    screened: Screened | None = field(default=None, compare=False)
+    starts_training: bool = False
+    """Then the losses show what it does. What is printed may hold the time of day."""
+
+    @property
+    def stands_alone(self) -> bool:
+        """Else it is one of the forms of the rule's own explanation."""
+        return self.rival is not None or self.proposal.stands_alone
+
+    @property
+    def is_far_fetched(self) -> bool:
+        unexplained = doubts.LEAVES_A_TENSOR_UNUSED * bool(self.unused_tensors)
+        unavoidable = doubts.CHANGES_EARLIER_LOSSES * (_CHANGES_LOSSES in self.objections)
+        return self.doubt + unexplained - unavoidable >= doubts.CEILING
+
+    def behaves_like(self, other: "Entry") -> bool:
+        one, another = self.screened, other.screened
+        if one is None or another is None or one.error or another.error:
+            return False
+        if not are_close(one.losses, another.losses):
+            return False
+        has_like_tensors = bool(one.losses) or are_close(one.norms, another.norms)
+        return self.starts_training or (one.printed == another.printed and has_like_tensors)
+
+
+class Contest:
+    def __init__(
+        self, before: Trial, problem: Diagnosis, own: list[Entry], sandbox: Sandbox
+    ) -> None:
+        self._run = before.run
+        self._problem = problem
+        self._most_backwards = before.effects.backwards + _SCREENED_BACKWARDS
+        self._at_once = _MAX_AT_ONCE
+        self._runs_left = MAX_SCREENINGS
+        self._original: Screened | None = None
+        self.screened_count = 0
+        self.untried_doubt = math.inf
+        """The least doubt of a rival that could not be run."""
+        self._waiting = sorted(self._entries(before, own, sandbox), key=self._rank)
+
+    @property
+    def next_doubt(self) -> float:
+        return self._waiting[0].doubt if self._waiting else math.inf
+
+    def screen(self, below_doubt: float, time_left_s: float) -> list[Entry]:
+        """Runs the next few for a moment, and gives those that get past the error."""
+        limit = min(below_doubt, self.next_doubt + doubts.MARGIN)
+        batch = [each for each in self._waiting[: self._at_once] if each.doubt < limit]
+        script, timeout_s = self._run.program.text, max(time_left_s / 2, 1.0)
+        # The script itself runs first and last, to show that one form leaves the next alone.
+        controls = [script] * (len(batch) > 1)
+        results = self._screened([*controls, *(each.text for each in batch), *controls], timeout_s)
+        if self._original is None:
+            found = results if controls else self._screened([script], timeout_s)
+            self._original = next(iter(found), None)
+        original = self._original
+        if original is None or not self._runs_left or not results:
+            return self._unscreened(batch if original and self._runs_left else self._waiting)
+        if controls and len(results) < len(batch) + 2:  # one of them ended the process
+            self._at_once = max(len(batch) // 4, 1)
+            return []
+        if controls and (results[-1].error, results[-1].losses) != (
+            original.error,
+            original.losses,
+        ):
+            self._at_once = 1
+            return []
+        self._waiting = self._waiting[len(batch) :]
+        self.screened_count += len(batch)
+        pairs = zip(batch, results[len(controls) :], strict=False)
+        return [_weighed(*each, original) for each in pairs if self._gets_past(*each, original)]
+
+    def _gets_past(self, entry: Entry, result: Screened, original: Screened) -> bool:
+        if result.error is None:
+            return True
+        is_later = result.operations > original.operations + _OPERATIONS_OF_AN_EDIT
+        if entry.rival is None:
+            return is_later or result.error != original.error
+        # Most wrong edits only move a mismatch of shapes to another line.
+        is_moved = self._problem.code == "shape-mismatch" and re.search(WORDINGS, result.error)
+        return is_later and not is_moved and entry.doubt < doubts.CEILING
+
+    def _unscreened(self, batch: list[Entry]) -> list[Entry]:
+        """Only a full run can tell, and there is time for that only for the rule's own."""
+        self._waiting = self._waiting[len(batch) :]
+        self.untried_doubt = min([self.untried_doubt, *(e.doubt for e in batch if e.rival)])
+        return [each for each in batch if not each.rival]
+
+    def _screened(self, texts: list[str], timeout_s: float) -> list[Screened]:
+        self._runs_left = max(self._runs_left - 1, 0)
+        settings = {"most_backwards": self._most_backwards, "seed": self._run.options.seed}
+        trace = self._run.experiment({"screening": {"texts": texts, **settings}}, timeout_s)
+        found = trace.facts("screening", Screening)
+        return found.results if found else []
+
+    def _rank(self, entry: Entry) -> tuple[float, bool, bool]:
+        """Of edits that do the same, the first is shown: the one nearest to the finding."""
+        line = entry.rival.line if entry.rival else self._problem.spot
+        error = self._run.error
+        return entry.doubt, line != self._problem.spot, error is not None and line != error.spot
+
+    def _entries(self, before: Trial, own: list[Entry], sandbox: Sandbox) -> Iterator[Entry]:
+        program, slips = self._run.program, self._problem.slips
+        own = [replace(each, doubt=each.proposal.doubt) for each in own]
+        found, texts = clues.gather(before, self._problem), [each.text for each in own]
+        raw = found and call_confined(
+            sandbox, list_rivals, text=program.text, slips=slips, clues=found, proposed=texts
+        )
+        if not raw:
+            self.untried_doubt = 0.0
+            yield from own
+            return
+        listing = _Listing.model_validate(raw)
+        if listing.cut_at_doubt is not None:
+            self.untried_doubt = listing.cut_at_doubt
+        yield from map(_with_leftovers, own, listing.proposed)
+        for rival, unused in ((each.rival, each.unused) for each in listing.rivals):
+            if program.place(rival.line)["line"]:  # else it is in a line that we added
+                proposal = Proposal(rival.summary, [], "nothing")
+                entry = Entry(proposal, spliced(program.text, rival.splices), rival.doubt, rival)
+                yield _with_leftovers(entry, unused)
+
+
+def _with_leftovers(entry: Entry, unused: _Unused) -> Entry:
+    used, left = (listed([f"`{n}`" for n in each]) for each in (unused.now_used, unused.now_unused))
+    return replace(
+        entry,
+        doubt=entry.doubt + unused.doubt,
+        support=(f"the script makes {used} and never uses it",) if used else (),
+        objections=(f"{left} is no longer used",) if left else (),
+        unused_tensors=tuple(unused.tensors),
+    )
+
+
+def _weighed(entry: Entry, result: Screened, original: Screened) -> Entry:
+    found = [doubts.ODDITIES[each] for each in result.oddities]
+    if not are_close(result.losses[: len(original.losses)], original.losses):
+        found.append((doubts.CHANGES_EARLIER_LOSSES, _CHANGES_LOSSES))
+    if None in result.losses:
+        found.append((doubts.LOSS_IS_NOT_FINITE, "the loss is not finite"))
+    return replace(
+        entry,
+        doubt=entry.doubt + sum(doubt for doubt, _ in found),
+        objections=(*entry.objections, *(reason for _, reason in found)),
+        screened=result,
+        starts_training=len(result.losses) > 1 and not original.losses,
+    )

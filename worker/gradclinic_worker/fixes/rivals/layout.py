@@ -1,0 +1,152 @@
+"""A call that rearranges a tensor, and that is missing or is one too many."""
+
+import ast
+import itertools
+from collections.abc import Iterator
+
+from gradclinic_worker.fixes.rivals.source import Rival, Source, callee_of
+
+_REARRANGES = ("t", "transpose", "permute", "squeeze", "unsqueeze", "flatten", "view", "reshape")
+_PRODUCTS = ("matmul", "mm", "bmm", "dot", "linear", "mv")
+_JOINS = {"cat": "stack", "stack": "cat"}
+_POOLS = {3: ("max_pool1d", "avg_pool1d"), 4: ("max_pool2d", "avg_pool2d")}
+
+
+def other_layouts(source: Source) -> Iterator[Rival]:
+    for node in source.nodes(ast.expr):
+        shape = source.shape(node)
+        if shape and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            yield from _missing(source, node, shape)
+            yield from _missing_pool(source, node, shape)
+        yield from _needless(source, node)
+    for call in source.nodes(ast.Call):
+        if callee_of(call) == "Sequential":
+            yield from _missing_layer(source, call)
+        elif callee_of(call).endswith("_") and callee_of(call)[:-1] in _REARRANGES:
+            yield Rival(
+                (source.replaced(call.func, source.text(call.func)[:-1]),),
+                call.lineno,
+                1.0,
+                f"Use `{callee_of(call)[:-1]}`, which gives a new tensor",
+                f"`{callee_of(call)}` changes the shape of its tensor for every later line too.",
+                f"`{callee_of(call)[:-1]}`",
+            )
+        elif (new := _JOINS.get(callee_of(call))) is not None:
+            yield Rival(
+                (source.replaced(call.func, source.text(call.func)[: -len(_JOINS[new])] + new),),
+                call.lineno,
+                2.0,
+                f"Join them with `{new}`",
+                f"These tensors need `{new}`, and not `{_JOINS[new]}`.",
+                f"`{new}`",
+            )
+
+
+def _missing(source: Source, node: ast.expr, shape: list[int]) -> Iterator[Rival]:
+    parent = source.parents[node]
+    is_only_measured = isinstance(parent, ast.Attribute) and parent.attr in ("shape", "size")
+    if is_only_measured or isinstance(parent, ast.Expr | ast.For):
+        return
+    for method, doubt in _methods(shape, source.value(node).get("dtype") or ""):
+        if method.startswith((".T", ".transpose")) and not _may_want_turning(parent, shape):
+            doubt = max(doubt, 3.0)
+        yield Rival(
+            (source.followed(node, method),),
+            node.lineno,
+            doubt,
+            f"Apply `{method}` to {source.quoted(node)}",
+            f"{source.quoted(node)} has shape {shape}, and needs `{method}` here.",
+            f"`{method}`",
+        )
+
+
+def _may_want_turning(user: ast.AST, shape: list[int]) -> bool:
+    """A matrix is transposed for a product, and a sequence for a layer too."""
+    if isinstance(user, ast.BinOp | ast.Compare):
+        return isinstance(getattr(user, "op", None), ast.MatMult)
+    return len(shape) > 2 or (isinstance(user, ast.Call) and callee_of(user) in _PRODUCTS)
+
+
+def _methods(shape: list[int], dtype: str) -> Iterator[tuple[str, float]]:
+    rank = len(shape)
+    if rank == 2:
+        yield ".T", 1.5
+        yield ".reshape(-1)", 2.0
+        yield from ((method, 2.5) for method in (".sum(1)", ".mean(1)", ".sum(0)", ".mean(0)"))
+        yield from [(".argmax(1)", 3.0)] * ("float" in dtype and shape[1] > 1)
+    if rank > 2:
+        for one, other in itertools.combinations(range(rank), 2):
+            yield f".transpose({one}, {other})", 1.5 if other - one == 1 else 2.5
+        yield ".flatten(1)", 1.5
+        yield ".flatten(0, 1)", 2.0
+    if rank == 3:
+        for method in ("[:, -1]", "[-1]", ".mean(1)", ".sum(1)", ".mean(2)", ".amax(2)", "[:, 0]"):
+            yield method, 2.0
+    if rank == 4:
+        yield ".permute(0, 3, 1, 2)", 1.5
+        yield ".permute(0, 2, 3, 1)", 2.0
+        yield ".mean((2, 3))", 2.0
+        yield ".flatten(2)", 2.0
+    yield from ((f".squeeze({dim})", 1.5) for dim, size in enumerate(shape) if size == 1)
+    yield from ((f".unsqueeze({dim})", 1.5) for dim in {0, 1, rank} if rank < 4)
+
+
+def _halves_a_side(source: Source, sides: int) -> bool:
+    return any(has // 2**sides == needs for has, needs in source.conflicts)
+
+
+def _missing_pool(source: Source, node: ast.expr, shape: list[int]) -> Iterator[Rival]:
+    is_whole_value = isinstance(source.parents[node], ast.Assign | ast.Return)
+    if not (is_whole_value and len(shape) in _POOLS and _halves_a_side(source, len(shape) - 2)):
+        return
+    text = source.text(node)
+    own = [n for n, each in source.scopes(node)[0].items() if "Pool" in each.get("layer", "")]
+    forms = [(name, f"{name}({text})") for name in own] or [
+        (name, f"torch.nn.functional.{name}({text}, 2)") for name in _POOLS[len(shape)]
+    ]
+    for name, new in forms:
+        yield Rival(
+            (source.replaced(node, new),),
+            node.lineno,
+            3.0,
+            f"Pool it with `{name}`",
+            f"This tensor of shape {shape} is not pooled.",
+            f"pooling with `{name}`",
+        )
+
+
+def _missing_layer(source: Source, sequential: ast.Call) -> Iterator[Rival]:
+    prefix = source.text(sequential.func).removesuffix("Sequential")
+    layers = [("Flatten()", 1.5), ("AdaptiveAvgPool2d(1)", 2.5), ("AdaptiveMaxPool2d(1)", 2.5)]
+    for sides in (each for each in (1, 2) if f"Conv{each}d" in source.text(sequential)):
+        if _halves_a_side(source, sides):
+            layers += [(f"{kind}Pool{sides}d(2)", 3.0) for kind in ("Max", "Avg")]
+    for before, (layer, doubt) in itertools.product(sequential.args, layers):
+        at = source.span(before)[1]
+        yield Rival(
+            ((at, at, f", {prefix}{layer}"),),
+            before.lineno,
+            doubt,
+            f"Add `{layer}` after {source.quoted(before)}",
+            f"`{layer}` is missing after {source.quoted(before)}.",
+            f"`{layer}`",
+        )
+
+
+def _needless(source: Source, node: ast.expr) -> Iterator[Rival]:
+    match node:
+        case ast.Call(ast.Attribute(tensor, name)) if name in _REARRANGES:
+            pass
+        case ast.Attribute(tensor, "T" | "mT" as name):
+            pass
+        case _:
+            return
+    is_tight = isinstance(tensor, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
+    yield Rival(
+        (source.replaced(node, source.text(tensor) if is_tight else f"({source.text(tensor)})"),),
+        node.lineno,
+        2.0,
+        f"Leave out `{name}`",
+        f"{source.quoted(tensor)} has the right shape without `{name}`.",
+        f"no `{name}`",
+    )

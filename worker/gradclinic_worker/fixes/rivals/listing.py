@@ -1,0 +1,76 @@
+"""What the worker calls in the sandbox."""
+
+import ast
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from gradclinic_worker.fixes import doubts
+from gradclinic_worker.fixes.rivals import casts, layout, names, order, settings, sizes
+from gradclinic_worker.fixes.rivals.leftovers import Leftover, leftovers
+from gradclinic_worker.fixes.rivals.source import Rival, Source, spliced
+
+_SLIPS: dict[str, Callable[[Source], Iterator[Rival]]] = {
+    "order": order.swaps,
+    "names": names.other_names,
+    "casts": casts.other_types,
+    "sizes": sizes.other_sizes,
+    "settings": settings.other_settings,
+    "layout": layout.other_layouts,
+}
+_MAX_RIVALS = 1500
+
+
+def list_rivals(
+    text: str, slips: list[str], clues: dict[str, Any], proposed: list[str]
+) -> dict[str, Any]:
+    """The rivals, and what is unused after each of them and after each text that is `proposed`."""
+    source = Source(text, clues)
+    before = leftovers(source.tree)
+    unchanged = _unused(source, before, before)
+    variables = _words(map(ast.unparse, _setters(source.tree)))
+    found = sorted((each for slip in slips for each in _SLIPS[slip](source)), key=lambda r: r.doubt)
+    rivals, seen = [], {text}
+    for rival in found[:_MAX_RIVALS]:
+        if (edited := spliced(text, rival.splices)) in seen:
+            continue
+        seen.add(edited)
+        old = _words(source.data[start:end].decode() for start, end, _ in rival.splices)
+        new = _words(each for *_, each in rival.splices)
+        unused = unchanged
+        if any(old[name] != new[name] for name in old | new if name in variables):
+            try:
+                unused = _unused(source, before, leftovers(ast.parse(edited)))
+            except SyntaxError:
+                continue
+        rivals.append({"rival": dataclasses.asdict(rival), "unused": unused})
+    return {
+        "rivals": rivals,
+        "proposed": [_unused(source, before, leftovers(ast.parse(each))) for each in proposed],
+        "cut_at_doubt": found[_MAX_RIVALS].doubt if len(found) > _MAX_RIVALS else None,
+    }
+
+
+def _unused(source: Source, before: list[Leftover], after: list[Leftover]) -> dict[str, object]:
+    old, new = (Counter((each.name, each.kind) for each in found) for found in (before, after))
+    used, unused = old - new, new - old
+    tensors = [e.name for e in after if e.kind != "unpacked" and source.is_tensor(e.name)]
+    return {
+        "doubt": sum(doubts.LEAVES_UNUSED[kind] for _, kind in unused)
+        - sum(doubts.PUTS_TO_USE[kind] for _, kind in used),
+        "now_used": [name for name, _ in used],
+        "now_unused": [name for name, _ in unused],
+        "tensors": tensors,
+    }
+
+
+def _setters(tree: ast.Module) -> Iterator[ast.AST]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg) or isinstance(getattr(node, "ctx", None), ast.Store):
+            yield node
+
+
+def _words(texts: Iterable[str]) -> Counter[str]:
+    return Counter(word for text in texts for word in re.findall(r"\w+", text))

@@ -1,0 +1,220 @@
+"""The statements that led to an error, with what the run showed of their values."""
+
+import ast
+import itertools
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+Node = TypeVar("Node", bound=ast.AST)
+Scope = dict[str, dict[str, Any]]
+"""By the text that reads a variable: its `number`, its `shape` and `dtype`, or its `layer`."""
+Splice = tuple[int, int, str]
+"""The bytes from one offset to another, and the text that takes their place."""
+
+_ARITHMETIC: dict[type[ast.operator], Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+_MAKES_DATA = re.compile(
+    r"rand\w*|(standard_)?normal|uniform|integers|choice|linspace|make_(blobs|moons|\w+ion)"
+)
+_MAX_QUOTED_CHARACTERS = 50
+
+
+@dataclass(frozen=True)
+class Rival:
+    splices: tuple[Splice, ...]
+    line: int
+    doubt: float
+    """How seldom people make this slip. See `fixes/doubts.py` for the scale."""
+    summary: str
+    title: str
+    """The slip, as a sentence."""
+    meaning: str
+    """It completes "Did you mean ...?"."""
+
+
+class Source:
+    def __init__(self, text: str, clues: dict[str, Any]) -> None:
+        """`clues` are gathered in `fixes/clues.py`."""
+        self.data = text.encode()
+        self.tree = ast.parse(text)
+        self.conflicts: list[tuple[int, int]] = [(a, b) for a, b in clues["conflicts"]]
+        self.least_size: int | None = clues["least_size"]
+        self.results: dict[tuple[int | None, ...], dict[str, Any]] = {
+            tuple(each["span"]): each for each in clues["results"]
+        }
+        self._clues = clues
+        lengths = map(len, self.data.splitlines(keepends=True))
+        self._line_offsets = [0, 0, *itertools.accumulate(lengths)]
+        self.parents = {
+            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
+        }
+
+    # ---- Text
+
+    def span(self, node: ast.expr | ast.keyword) -> tuple[int, int]:
+        start = self._line_offsets[node.lineno] + node.col_offset
+        return start, self._line_offsets[node.end_lineno or 0] + (node.end_col_offset or 0)
+
+    def text(self, node: ast.expr | ast.keyword) -> str:
+        return self.data[slice(*self.span(node))].decode()
+
+    def quoted(self, node: ast.expr) -> str:
+        text = ast.unparse(node)
+        is_long = len(text) > _MAX_QUOTED_CHARACTERS
+        return f"`{text[:_MAX_QUOTED_CHARACTERS]}...`" if is_long else f"`{text}`"
+
+    def replaced(self, node: ast.expr, new: str) -> Splice:
+        return (*self.span(node), new)
+
+    def followed(self, node: ast.expr, method: str) -> Splice:
+        is_tight = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
+        return self.replaced(
+            node, (self.text(node) if is_tight else f"({self.text(node)})") + method
+        )
+
+    def with_argument(self, call: ast.Call, argument: str) -> Splice:
+        given = [self.span(each)[1] for each in [*call.args, *call.keywords]]  # type: ignore[arg-type]
+        at = max(given, default=self.span(call)[1] - 1)
+        return at, at, f", {argument}" if given else argument
+
+    # ---- The statements that matter
+
+    def nodes(self, kind: type[Node]) -> Iterator[Node]:
+        """Those of the statements that the failing operation depends on."""
+        return (node for node in self._suspects if isinstance(node, kind))
+
+    @cached_property
+    def _suspects(self) -> list[ast.AST]:
+        """The lines that made its tensors, and then whatever set a name that they read."""
+        ran, named = set(self._clues["scopes"]["lines"]), set(self._clues["lines"])
+        statements = [each for each in ast.walk(self.tree) if isinstance(each, ast.stmt)]
+        parts = {each: list(_own_nodes(each)) for each in statements}
+        lines = {each: _lines_of(each, nodes) for each, nodes in parts.items()}
+        chosen = [each for each in statements if lines[each] & named]
+        waiting = {
+            each: _names(parts[each], ast.Store)
+            for each in statements
+            if lines[each] & ran and not lines[each] & named
+        }
+        for statement in chosen:
+            read = _names(parts[statement], ast.Load)
+            for setter in [each for each, stored in waiting.items() if stored & read]:
+                chosen.append(setter)
+                del waiting[setter]
+        return [node for statement in chosen for node in parts[statement]]
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            yield (node := self.parents[node])
+
+    def makes_data(self, node: ast.AST) -> bool:
+        """Made-up data stands for the author's real data, which no edit can change."""
+        calls = (each for each in (node, *self.ancestors(node)) if isinstance(each, ast.Call))
+        names = [callee_of(each) for each in calls]
+        return any(map(_MAKES_DATA.fullmatch, names)) and "Parameter" not in names
+
+    # ---- Values
+
+    def scopes(self, node: ast.expr) -> list[Scope]:
+        """Its function's own variables, at each time that the line ran with other values."""
+        statement = next(each for each in self.ancestors(node) if isinstance(each, ast.stmt))
+        recorded = self._clues["scopes"]["locals"]
+        lines = (str(line) for line in range(statement.lineno, node.lineno + 1))
+        return next((recorded[line] for line in lines if line in recorded), [self.globals])
+
+    @property
+    def globals(self) -> Scope:
+        found: Scope = self._clues["scopes"]["globals"]
+        return found
+
+    def value(self, node: ast.expr, scope: Scope | None = None) -> dict[str, Any]:
+        """Empty if it is not known."""
+        scope = self.scopes(node)[0] if scope is None else scope
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            text = ast.unparse(node)
+            if known := scope.get(text) or self.globals.get(text):
+                return known
+        return self.results.get(
+            (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset), {}
+        )
+
+    def is_tensor(self, name: str) -> bool:
+        """In any scope that the run was in."""
+        scopes = itertools.chain([self.globals], *self._clues["scopes"]["locals"].values())
+        return "." not in name and any("shape" in scope.get(name, ()) for scope in scopes)
+
+    def shape(self, node: ast.expr) -> list[int] | None:
+        return self.value(node).get("shape")
+
+    def number(self, node: ast.expr, scope: Scope | None = None) -> int | None:
+        match node:
+            case ast.Constant(value=int(value)):
+                return None if isinstance(value, bool) else value
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(value))):
+                return -value
+            case ast.BinOp(left, op, right):
+                one, other = self.number(left, scope), self.number(right, scope)
+                if one is None or not other:
+                    return None
+                if isinstance(op, ast.Pow) and 0 < other <= 8:
+                    return math.prod([one] * other)
+                return _ARITHMETIC[type(op)](one, other) if type(op) in _ARITHMETIC else None
+            case ast.Call(ast.Attribute(tensor, "size"), [dim]) | ast.Subscript(
+                ast.Attribute(tensor, "shape"), dim
+            ):
+                shape, at = self.value(tensor, scope).get("shape") or [], self.number(dim, scope)
+                return shape[at] if at is not None and -len(shape) <= at < len(shape) else None
+            case ast.Call(ast.Name("len"), [tensor]):
+                return next(iter(self.value(tensor, scope).get("shape") or []), None)
+        return self.value(node, scope).get("number")
+
+
+def spliced(text: str, splices: Iterable[Splice]) -> str:
+    data = text.encode()
+    for start, end, new in sorted(splices, reverse=True):
+        data = data[:start] + new.encode() + data[end:]
+    return data.decode(errors="replace")
+
+
+def callee_of(call: ast.Call) -> str:
+    """The last part of the name that is called."""
+    match call.func:
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return name
+    return ""
+
+
+def keyword_of(call: ast.Call, *names: str) -> ast.expr | None:
+    return next((each.value for each in call.keywords if each.arg in names), None)
+
+
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """Without the statements in its body, and without what is only printed."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.stmt | ast.JoinedStr):
+            yield from _own_nodes(child)
+
+
+def _lines_of(statement: ast.stmt, nodes: list[ast.AST]) -> set[int]:
+    return {statement.lineno, *(each.lineno for each in nodes if isinstance(each, ast.expr))}
+
+
+def _names(nodes: list[ast.AST], context: type[ast.expr_context]) -> set[str]:
+    found = set()
+    for node in nodes:
+        match node:
+            case ast.Name(name, ctx) | ast.Attribute(_, name, ctx) if isinstance(ctx, context):
+                found.add(name)
+            case ast.arg(name) if context is ast.Store:
+                found.add(name)
+    return found - {"self"}

@@ -1,0 +1,111 @@
+"""Runs the forms one after another in this process, as a sandbox for each would cost far more."""
+
+import contextlib
+import gc
+import io
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch.overrides import TorchFunctionMode
+
+from gradclinic_worker.probe import private, script
+from gradclinic_worker.probe.lenses.screening.oddities import Oddities
+from gradclinic_worker.probe.observer import Observer
+from gradclinic_worker.probe.patching import wrap
+from gradclinic_worker.probe.session import Session
+from gradclinic_worker.probe.spots import Json
+from gradclinic_worker.probe.tensors import magnitude, tensors_in
+from gradclinic_worker.probe.variables import is_tensor
+
+_MAX_FIGURES = 40
+_MAX_MESSAGE_CHARACTERS = 200
+
+
+class _SeenEnough(BaseException):
+    """No `except Exception` of the script catches it."""
+
+
+class ScreeningLens(Observer):
+    name = "screening"
+
+    def __init__(self, session: Session, texts: list[str], most_backwards: int, seed: int) -> None:
+        super().__init__(session)
+        self._texts = texts
+        self._most_backwards = most_backwards
+        self._seed = seed
+        self._results: list[Json] = []
+        self._watch = _Watch(session, most_backwards)
+
+    def before_script(self, path: Path) -> None:
+        self.session.lines.stop()
+        wrap(Module, "__call__", lambda *a, **k: self._watch.oddities.call_module(*a, **k))
+        gc.freeze()  # so that each collection looks at one form's objects alone
+        for text in self._texts:
+            self._results.append(self._run(path, text))
+            gc.collect()
+        self.session.stop()
+
+    def facts(self, error: BaseException | None) -> Json:
+        return {"results": self._results}
+
+    def _run(self, path: Path, text: str) -> Json:
+        watch = self._watch = _Watch(self.session, self._most_backwards)
+        path.write_text(text, encoding="utf-8")
+        main, printed = script.make_main_module(path), io.StringIO()
+        script.seed_everything(self._seed)
+        torch.set_default_dtype(torch.float32)
+        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
+            with torch.enable_grad(), watch:
+                _, error = script.execute(path, main)
+            if isinstance(error, _SeenEnough):
+                error = None
+            result: Json = {
+                "error": error and f"{type(error).__name__}: {error}"[:_MAX_MESSAGE_CHARACTERS],
+                "operations": watch.operations,
+                "losses": watch.losses[:_MAX_FIGURES],
+                "printed": zlib.crc32(printed.getvalue().encode(errors="replace")),
+                "norms": [] if error else _norms([watch.last_result, *vars(main).values()]),
+            }
+            return {**result, "oddities": [] if error else watch.oddities.found()}
+
+
+class _Watch(TorchFunctionMode):
+    def __init__(self, session: Session, most_backwards: int) -> None:
+        super().__init__()
+        self.oddities = Oddities(session.code)
+        self.operations = 0
+        self.last_result: Tensor | None = None
+        """Of a script that keeps no result and trains nothing, this is all that can be seen."""
+        self.losses: list[float | None] = []
+        self._most_backwards = most_backwards
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        if len(self.losses) >= self._most_backwards:
+            raise _SeenEnough
+        result = func(*args, **(kwargs or {}))
+        self.operations += name != "__get__"
+        if is_tensor(result):
+            self.last_result = None if self.losses else result
+        if name == "backward":
+            self.last_result = None
+            self.losses.append(next(map(_norm, tensors_in(args)), None))
+        elif not private.in_function_transform():
+            self.oddities.see_operation(name, args, kwargs or {})
+        return result
+
+
+def _norm(tensor: Tensor) -> float | None:
+    norm = magnitude(tensor)
+    return norm if norm is not None and abs(norm) < float("inf") else None
+
+
+def _norms(values: list[object]) -> list[float | None]:
+    return [_norm(each) for each in tensors_in([e for e in values if is_tensor(e)])][:_MAX_FIGURES]

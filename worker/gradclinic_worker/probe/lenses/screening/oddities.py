@@ -1,0 +1,110 @@
+"""What a script may do without an error, and a correct script seldom does."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from gradclinic_worker.probe.spots import SubmittedCode
+from gradclinic_worker.probe.tensors import tensors_in
+
+_MAX_MODELS = 4
+_CLASS_LOSSES = ("cross_entropy", "nll_loss")
+_ONE_WAY_LOSSES = (*_CLASS_LOSSES, "binary_cross_entropy", "binary_cross_entropy_with_logits")
+# How unlikely it must be that the labels left out the last classes by chance.
+_CHANCE = 1e-4
+
+
+class Oddities:
+    def __init__(self, code: SubmittedCode) -> None:
+        self._code = code
+        self._softmax_sizes: dict[int, int] = {}
+        self._seen: set[str] = set()
+        self._labels: dict[int, tuple[int, int]] = {}
+        """By the number of classes: the largest label, and how many labels there were."""
+        self._calls: dict[Module, tuple[tuple[Any, ...], dict[str, Any]]] = {}
+        self._depth = 0
+
+    def call_module(self, call: Callable[..., Any], module: Module, /, *a: Any, **k: Any) -> Any:
+        is_model = not self._depth and next(module.parameters(), None) is not None
+        if is_model and a and isinstance(a[0], Tensor) and len(self._calls) < _MAX_MODELS:
+            with contextlib.suppress(TypeError):  # a dataclass has no hash
+                self._calls.setdefault(module, (a, k))
+        self._depth += 1
+        try:
+            return call(module, *a, **k)
+        finally:
+            self._depth -= 1
+
+    def see_operation(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if name in _ONE_WAY_LOSSES and len(args) > 1:
+            self._see_loss(name, *args[:2])
+        elif name in ("softmax", "log_softmax"):
+            dim = kwargs.get("dim", args[1] if len(args) > 1 else None)
+            if isinstance(dim, int) and args[0].dim():
+                spot = self._code.stack().spot
+                self._softmax_sizes[spot] = max(
+                    args[0].shape[dim], self._softmax_sizes.get(spot, 0)
+                )
+        elif name in ("eq", "__eq__"):
+            pair = list(tensors_in(args))
+            if any(e.requires_grad for e in pair) and not all(e.is_floating_point() for e in pair):
+                self._seen.add("scores-as-labels")
+
+    def _see_loss(self, name: str, given: Tensor, target: Tensor) -> None:
+        if target.requires_grad and not given.requires_grad:
+            self._seen.add("target-is-trained")
+        if not target.numel():
+            return
+        if target.is_floating_point():
+            if target.min() < 0 or target.max() > 1:
+                self._seen.add("scores-as-labels")
+        elif name in _CLASS_LOSSES:
+            classes = given.shape[min(1, given.dim() - 1)]
+            largest, count = self._labels.get(classes, (0, 0))
+            self._labels[classes] = max(largest, int(target.max())), count + target.numel()
+
+    def found(self) -> list[str]:
+        """This calls the models again, so it comes after the script."""
+        for classes, (largest, count) in self._labels.items():
+            if ((largest + 1) / classes) ** count < _CHANCE:
+                self._seen.add("more-outputs-than-classes")
+        if 1 in self._softmax_sizes.values():
+            self._seen.add("softmax-of-one")
+        for model, (args, kwargs) in list(self._calls.items()):
+            with contextlib.suppress(Exception), torch.no_grad():
+                self._seen.update(_dependences(model.eval(), args, kwargs))
+        return sorted(self._seen)
+
+
+def _dependences(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[str]:
+    """Changes a part of the input, and looks which part of the output follows."""
+    batch = args[0].detach()
+
+    def output(changed: Any = slice(0), dim: int = 0) -> Tensor:
+        given = batch.clone()
+        given[changed] = batch.roll(1, dim)[changed]
+        torch.manual_seed(0)
+        return next(tensors_in(model(given, *args[1:], **kwargs)))
+
+    def differs(one: Tensor, other: Tensor) -> bool:
+        return not torch.allclose(one, other, rtol=1e-5, atol=1e-7, equal_nan=True)
+
+    usual = output()
+    if not batch.dim() or len(batch) < 2 or differs(usual, output()):
+        return
+    rows, rest = divmod(len(usual), len(batch))
+    if not rest and differs(output(0)[rows:], usual[rows:]):
+        is_time_first = batch.dim() == 1 or (
+            usual.shape[:2] == batch.shape[:2]
+            and not differs(output((slice(None), 0), 1)[:, 1:], usual[:, 1:])
+        )
+        yield "time-comes-first" if is_time_first else "samples-mix"
+    half = batch.shape[1] // 2 if batch.dim() > 1 else 0
+    for part in (slice(half), slice(half, None)) if half else ():
+        is_varied = not torch.equal(batch[:, part], batch.roll(1, 0)[:, part])
+        if is_varied and torch.equal(output((slice(None), part)), usual):
+            yield "input-is-ignored"
