@@ -96,7 +96,9 @@ class Contest:
         self.screened_count = 0
         self.untried_doubt = math.inf
         """The least doubt of a rival that could not be run."""
-        self._waiting = sorted(self._entries(before, own, sandbox), key=self._rank)
+        entries = self._entries(before, own, sandbox)
+        hopeless = doubts.CEILING + doubts.MARGIN
+        self._waiting = sorted((e for e in entries if e.doubt < hopeless), key=self._rank)
 
     @property
     def next_doubt(self) -> float:
@@ -128,7 +130,8 @@ class Contest:
         self._waiting = self._waiting[len(batch) :]
         self.screened_count += len(batch)
         pairs = zip(batch, results[len(controls) :], strict=False)
-        return [_weighed(*each, original) for each in pairs if self._gets_past(*each, original)]
+        weighed = (_weighed(*each, original) for each in pairs if self._gets_past(*each, original))
+        return [each for each in weighed if not (each.is_far_fetched and each.objections)]
 
     def _gets_past(self, entry: Entry, result: Screened, original: Screened) -> bool:
         if result.error is None:
