@@ -131,8 +131,8 @@ FAULTS = {
         steps, _ = reader(x.view(2, 8, 4))
         nn.functional.cross_entropy(head(steps), torch.tensor([0, 1]))
     """,
-    "x.sum(1, keepdim=True)": "x / x.sum(1)",
-    "y[:4, 0].unsqueeze(-1)": "x.T * y[:4, 0]",
+    "x.sum(-1, keepdim=True)": "(x / x.sum(-1)).mm(x.T)",
+    "y[:4, 0].unsqueeze(-1)": "(x.T * y[:4, 0]).mm(x)",
     "x @ x[:3].T": "x @ x[:3]",
     "batch.view(batch.size(0), -1)": """
         for batch in x[:12].split(8):

@@ -101,7 +101,7 @@ def _fit_sequence(lineage: Lineage, data: list[Step]) -> list[Proposal]:
     if head.verb != "linear" or not head.inputs[0].arguments.endswith("True"):
         return []
     edit = edits.wrap_operand(head.stack, -1, "{}[:, -1]")
-    return [Proposal("Predict from the last step", [edit], "nothing")]
+    return [Proposal("Predict from the last step", [edit], "nothing", doubt=0.5)]
 
 
 def _fit_layers(case: Case, data: list[Step]) -> list[Proposal]:

@@ -47,7 +47,10 @@ def _missing(source: Source, node: ast.expr, shape: list[int]) -> Iterator[Rival
     is_only_measured = isinstance(parent, ast.Attribute) and parent.attr in ("shape", "size")
     if is_only_measured or isinstance(parent, ast.Expr | ast.For):
         return
+    is_reduced = isinstance(parent, ast.Subscript) or getattr(parent, "attr", "") in ("sum", "mean")
     for method, doubt in _methods(shape, source.value(node).get("dtype") or ""):
+        if method.startswith(".unsqueeze") and (is_reduced or source.makes_data(node)):
+            doubt = 3.0
         if method.startswith((".T", ".transpose")) and not _may_want_turning(parent, shape):
             doubt = max(doubt, 3.0)
         yield Rival(

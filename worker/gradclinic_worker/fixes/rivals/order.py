@@ -30,7 +30,8 @@ def swaps(source: Source) -> Iterator[Rival]:
         if isinstance(items, ast.Tuple | ast.List):
             parent = source.parents[items]
             defines = isinstance(parent, ast.Assign) and isinstance(parent.value, ast.Tuple)
-            yield from _among(source, items.elts, _UNLIKELY if defines else 1.5)
+            usual = 2.0 if isinstance(parent, ast.Subscript) else 1.5
+            yield from _among(source, items.elts, _UNLIKELY if defines else usual)
     for product in source.nodes(ast.BinOp):
         if isinstance(product.op, ast.MatMult):
             yield from _among(source, [product.left, product.right], 1.0)

@@ -18,7 +18,7 @@ _DIMS = (1, 0, -1, 2, 3, -2)
 _FORGOTTEN: tuple[tuple[str, str, list[str], float], ...] = (
     (_SEQUENCES, "batch_first", ["True"], 1.0),
     (_REDUCTIONS, "keepdim", ["True"], 1.0),
-    (_REDUCTIONS, "keepdims", ["True"], 1.25),
+    (_REDUCTIONS, "keepdims", ["True"], 1.25),  # NumPy's spelling
     (_RECURRENT, "bidirectional", ["True"], 2.0),
     (_RECURRENT, "num_layers", ["2", "3"], 2.5),
     (r"Conv(Transpose)?\dd|conv\dd", "padding", ["1", "2", "3"], 2.5),
@@ -107,7 +107,7 @@ def _other_dim(source: Source, dim: ast.expr, user: str) -> Iterator[Rival]:
             yield Rival(
                 (source.replaced(dim, str(new)),),
                 dim.lineno,
-                2.0 if user in ("`size`", "`shape`") else 1.5,
+                2.0 if user in ("`size`", "`shape`") or old == -1 else 1.5,
                 f"Give {user} dimension {new}",
                 f"{user} is given dimension {old}, and needs dimension {new}.",
                 f"dimension {new} for {user}",

@@ -78,7 +78,7 @@ def _parts(name: str, value: object) -> dict[str, object]:
         return {}
     if kind.__module__ == "__main__":
         attributes = {**vars(kind), **attributes}
-    if isinstance(value, Module):
+    if isinstance(value, Module) and "_modules" in attributes:  # else it is still being made
         attributes |= dict(value.named_children()) | dict(value.named_parameters(recurse=False))
     return {f".{key}": each for key, each in attributes.items() if not str(key).startswith("_")}
 

@@ -1,0 +1,217 @@
+"""An error with several explanations gets a verified fix only if the evidence picks one."""
+
+import textwrap
+
+import pytest
+
+from gradclinic_worker.fixes import contest
+
+HEAD = """\
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+"""
+TRAIN = """
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for _ in range(4):
+    optimizer.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    optimizer.step()
+print(round(loss.item(), 3))
+"""
+MLP = """
+n_in, n_hidden, n_out = 5, 12, 3
+x, y = torch.randn(64, n_in), torch.randint(n_out, (64,))
+model = nn.Sequential(
+    nn.Linear(n_in, n_hidden),
+    nn.Tanh(),
+    nn.Linear(n_hidden, n_out),
+)
+"""
+READER = """
+class Reader(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.width = width
+        self.words = nn.Embedding(9, 4)
+        self.cell = nn.GRU(4, width, batch_first=True)
+        self.head = nn.Linear(width, 2)
+
+    def forward(self, tokens):
+        vectors = self.words(tokens)
+        first = torch.zeros(1, tokens.size(0), self.width)
+        states, _ = self.cell(vectors, first)
+        pooled = states.mean(1) + vectors.sum((1, 2))[:, None]
+        return self.head(pooled)
+
+x, y = torch.randint(9, (24, 7)), torch.randint(2, (24,))
+model = Reader(6)
+"""
+SIGNALS = """
+class Filter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.taps = nn.Conv1d(3, 4, 3)
+        self.head = nn.Linear(4, 2)
+
+    def forward(self, series):
+        return self.head(self.taps(series.transpose(1, 2)).amax(2))
+
+x, y = torch.randn(24, 10, 3), torch.randint(2, (24,))
+model = Filter()
+"""
+TABLE = """
+table = np.random.rand(32, 4)
+x = torch.tensor(table, dtype=torch.float32)
+y = torch.tensor(table.argmax(1))
+model = nn.Linear(4, 4)
+"""
+# A correct script, a piece of it, and the slip that takes the place of that piece.
+SLIPS = {
+    "swapped sizes": (MLP, "(n_hidden, n_out)", "(n_out, n_hidden)"),
+    "another size's name": (MLP, "(n_hidden, n_out)", "(n_in, n_out)"),
+    "no batch_first": (READER, ", batch_first=True", ""),
+    "another variable": (READER, "self.head(pooled)", "self.head(vectors)"),
+    "no transpose": (SIGNALS, ".transpose(1, 2)", ""),
+    "a lossy cast": (TABLE, "torch.float32", "torch.int64"),
+}
+
+
+def planted(script, right, wrong):
+    code = HEAD + script + TRAIN
+    assert code.count(right) == 1
+    return code, code.replace(right, wrong), code[: code.index(right)].count("\n") + 1
+
+
+@pytest.mark.parametrize("name", SLIPS)
+def test_the_slip_is_undone_and_its_line_is_the_cause(diagnose, name):
+    correct, broken, line = planted(*SLIPS[name])
+    finding = diagnose(broken, fix=True).findings[0]
+    assert finding.fix.verified
+    assert finding.fix.code == correct
+    assert finding.line == line
+    assert not finding.alternatives
+
+
+def test_edits_that_fit_alike_are_offered_with_a_question(diagnose):
+    script = """
+        x, y = torch.randn(64, 5), torch.randint(3, (64,))
+        model = nn.Sequential(nn.Linear(5, 12), nn.Tanh(), nn.Linear(20, 3))
+    """
+    finding = diagnose(HEAD + textwrap.dedent(script) + TRAIN, fix=True).findings[0]
+    assert finding.fix is None
+    assert not any(each.verified for each in finding.alternatives)
+    codes = [each.code for each in finding.alternatives]
+    assert sorted(("Linear(12, 3)" in e, "Linear(5, 20)" in e) for e in codes) == [
+        (False, True),
+        (True, False),
+    ]
+    assert "`12` in place of `20` on line 8" in finding.question
+
+
+def test_a_script_that_cannot_run_twice_in_one_process_is_screened_form_by_form(diagnose):
+    correct, broken, _ = planted(*SLIPS["swapped sizes"])
+    once = "import os\nos.mkdir('runs')\n"
+    assert diagnose(once + broken, fix=True).findings[0].fix.code == once + correct
+
+
+def test_nothing_is_verified_while_a_likely_rival_has_not_run(diagnose, monkeypatch):
+    monkeypatch.setattr(contest, "MAX_SCREENINGS", 1)
+    _, broken, _ = planted(SIGNALS, ".transpose(1, 2)", "")
+    fix = diagnose(broken, fix=True).findings[0].fix
+    assert not fix.verified
+    assert [each.name for each in fix.checks if not each.passed] == ["rival edits"]
+
+
+# Each script with what it prints in its right form.
+PRINTS = {
+    "a leaf is scaled in place": (
+        """
+        x = torch.tensor([1.0, 2.0], requires_grad=True)
+        x *= 3
+        x.square().sum().backward()
+        print(x.grad)
+        """,
+        "tensor([18., 36.])",
+    ),
+    "a layer works in place on a leaf": (
+        """
+        x = torch.tensor([-1.0, 2.0], requires_grad=True)
+        gate = nn.ReLU(inplace=True)
+        gate(x).sum().backward()
+        print(x.grad)
+        """,
+        "tensor([0., 1.])",
+    ),
+    "a function works in place on a leaf": (
+        """
+        def halved(values):
+            values /= 2
+            return values.sum()
+
+        x = torch.ones(2, requires_grad=True)
+        halved(x).backward()
+        print(x.grad)
+        """,
+        "tensor([0.5000, 0.5000])",
+    ),
+    "an infinity that is shown stays": (
+        """
+        top = torch.tensor([1.0, 4.0], requires_grad=True)
+        bottom = torch.tensor([0.0, 2.0])
+        ratio = top / bottom
+        ratio[bottom > 0].sum().backward()
+        print(ratio.tolist(), top.grad)
+        """,
+        "[inf, 2.0] tensor([0.0000, 0.5000])",
+    ),
+    "the labels come first": (
+        """
+        scores = torch.zeros(2, requires_grad=True)
+        F.binary_cross_entropy(torch.tensor([0.0, 1.0]), scores.sigmoid()).backward()
+        print(scores.grad)
+        """,
+        "tensor([ 0.2500, -0.2500])",
+    ),
+    "the logarithm is of the labels": (
+        """
+        def surprise(guess, truth):
+            return -(truth * guess.log()).sum()
+
+        scores = torch.zeros(2, requires_grad=True)
+        surprise(torch.tensor([0.0, 1.0]), scores.softmax(0)).backward()
+        print(scores.grad)
+        """,
+        "tensor([ 0.5000, -0.5000])",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PRINTS)
+def test_the_fix_computes_what_the_right_form_does(diagnose, name):
+    code, printed = PRINTS[name]
+    fix = diagnose(HEAD + textwrap.dedent(code), fix=True).findings[0].fix
+    assert fix.verified
+    assert diagnose(fix.code).stdout.strip() == printed
+
+
+def test_a_guard_stays_simple_where_the_result_is_masked_at_once(diagnose):
+    code = """
+        top = torch.tensor([1.0, 4.0], requires_grad=True)
+        bottom = torch.tensor([0.0, 2.0])
+        torch.where(bottom > 0, top / bottom, 0).sum().backward()
+        print(top.grad)
+    """
+    fix = diagnose(HEAD + textwrap.dedent(code), fix=True).findings[0].fix
+    assert fix.verified
+    assert "isfinite" not in fix.code
+
+
+def test_a_write_that_may_be_an_initialisation_is_a_question(diagnose):
+    code = "x = torch.ones(2, requires_grad=True)\nx[0] = 5\nx.sum().backward()\nprint(x.grad)\n"
+    finding = diagnose(HEAD + code, fix=True).findings[0]
+    assert finding.fix is None
+    assert len(finding.alternatives) == 2
