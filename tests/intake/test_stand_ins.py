@@ -267,3 +267,15 @@ def test_a_fault_that_a_stand_in_made_is_not_reported(diagnose, cause):
 def test_a_fault_before_a_skipped_line_is_reported(diagnose):
     report = diagnose(TABLE + FIT.format(width=9) + "x = prepare(x)\nprint(x)")
     assert [each.code for each in problems(report)] == ["shape-mismatch"]
+
+
+def test_a_function_that_a_thread_runs_needs_no_driver(diagnose):
+    report = diagnose("""
+        import threading, torch
+        kept = []
+        def predict():
+            kept.extend(torch.nn.Linear(2, 2)(torch.ones(2)) for _ in range(100))
+        threading.Thread(target=predict).start()
+    """)
+    assert report.outcome == "ok" and not report.used_stand_ins
+    assert report.verdict == "inconclusive" and "another thread" in report.coverage[0]

@@ -314,3 +314,17 @@ def test_what_is_allocated_while_lines_are_sampled_is_unattributed(diagnose):
     assert memory.final_bytes == sum(line.final_bytes for line in memory.lines) == 3000 * 2000
     assert memory.peak_bytes == sum(line.peak_bytes for line in memory.lines)
     assert "4 MB  unattributed" in render_text(report)
+
+
+def test_what_another_thread_frees_does_not_pile_up(diagnose):
+    memory = diagnose("""
+        import threading, torch
+        weight, outbox = torch.ones(16_000, requires_grad=True), []
+        for step in range(100):
+            weight.exp().sum().backward()
+            outbox.append(weight.detach().clone())
+            writer = threading.Thread(target=outbox.clear)
+            writer.start()
+            writer.join()
+    """).memory
+    assert memory.peak_bytes < 20 * 64_000

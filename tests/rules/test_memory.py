@@ -170,3 +170,14 @@ def test_going_through_many_layers_is_no_recurrence(diagnose):
 def test_what_is_kept_on_purpose_is_no_leak(diagnose, container, storing):
     loop = f"for step in range(16):\n    new = torch.zeros(400, 400)\n    {storing}\n"
     assert diagnose(script(f"kept = {container}\n{loop}")).findings == []
+
+
+def test_a_leak_that_the_peak_leaves_out_says_so(diagnose):
+    report = diagnose("""
+        import numpy, torch
+        layer, total = torch.nn.Linear(1000, 1), 0
+        for step in range(20):
+            total += layer(torch.from_numpy(numpy.ones((64, 1000), "float32"))).mean()
+    """)
+    assert report.findings[0].evidence["held_bytes"] > 100 * report.memory.peak_bytes
+    assert "leaves that out, as it is NumPy's" in report.findings[0].explanation

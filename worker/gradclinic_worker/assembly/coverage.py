@@ -11,6 +11,7 @@ from gradclinic_worker.rules.suspects import MIN_PASSES
 from gradclinic_worker.trace.first_pass import WarningFact
 
 _MORE_TIME = "Raise `timeout_s` (`--timeout-s` on the command line), or let the script do less."
+_MANY_NODES = 300
 _CHECKPOINT_WARNING = "None of the inputs have requires_grad=True"
 _TARGET_SIZE = re.compile(r"Using a target size \(torch.Size\((.*?)\)\).*?Size\((.*?)\)\)")
 # Python also prints the errors of destructors, such as a DataLoader's, which end nothing.
@@ -59,6 +60,8 @@ def _out_of_reach(case: Case) -> Iterator[str]:
             )
     if run.training.trains_on_thread:
         yield "Training on another thread was not checked for leaks. Run it on the main thread."
+    elif "threads" in facts.gaps and facts.final_nodes >= _MANY_NODES:
+        yield "Graphs made on another thread were not checked for leaks. Use the main thread."
     if run.training.is_full:
         yield (
             "The script has so many weights or optimizers that some were not checked. Try it with "

@@ -35,6 +35,7 @@ _EMULATED = (
     "made them: a GPU's kernels save and borrow other amounts. Gradients of a graph that spans "
     "both devices are all counted."
 )
+_NUMPY = "A tensor from `from_numpy` uses the memory of its array, which shows in RSS only."
 _REAL = (
     "These figures are those of torch's CUDA allocator. They leave out tensors on the host, and "
     "the CUDA context, which takes some hundreds of MB."
@@ -87,7 +88,8 @@ def build_memory(chunks: Sequence[Chunk], gaps: Sequence[Gap], program: Program)
         timeline=_TIMELINE.validate_python(points),
         lines=sorted(lines, key=lambda line: (-line.peak_bytes, -line.final_bytes)),
         caveats=[caveats[gap] for gap in dict.fromkeys(gaps)]
-        + ([_REAL if is_real else _EMULATED] if on_device else []),
+        + ([_REAL if is_real else _EMULATED] if on_device else [])
+        + ([_NUMPY] if "from_numpy" in program.text and not on_device else []),
     )
 
 

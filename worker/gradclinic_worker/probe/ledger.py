@@ -27,6 +27,8 @@ class Ledger:
         self.balance = Balance(started_ns)
         self.has_addresses = True
         """Whether the events to come have them."""
+        self.misses_frees = False
+        """Another thread has freed a block, which only its address can show."""
         self.saved_bytes: Counter[int] = Counter()
         """By allocating line: the most that one backward released."""
         self.by_address: dict[int, Block] = {}
@@ -69,6 +71,7 @@ class Ledger:
             # An address that is taken again was freed where we cannot see: on another thread.
             ended = by_address.pop(address, None)
             if size > 0:
+                self.misses_frees |= ended is not None
                 if balance.hit == 1:
                     balance.last_novelty_ns = time_ns
                 begun = Block(size, balance.state[0], balance.hit, time_ns, OTHER)

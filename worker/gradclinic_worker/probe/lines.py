@@ -49,6 +49,7 @@ class LineTracer:
         """Since the last pulse. While the tracer is on, to set it is all the notice needed."""
         self.may_doze = True
         self.has_dozed = False
+        self.has_started_thread = False
         self.ran_in_other_thread = False
         self._code = code
         self._cells = beacon.cells
@@ -168,6 +169,7 @@ class LineTracer:
 
     def _in_thread(self, frame: FrameType, event: str, _: object) -> None:
         self._library_calls += 1
+        self.has_started_thread = True
         if frame.f_code.co_filename in self._code.first_spots:
             self.ran_in_other_thread = True
             settrace(None)

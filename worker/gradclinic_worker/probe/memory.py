@@ -151,6 +151,7 @@ class MemoryRecorder(Observer):
         return {
             "is_whole": self.session.lines.on_main_thread,
             "gaps": self._all_gaps(),
+            "final_nodes": self.session.lines.live_nodes,
             "backwards": len(self._backward_times_ns),
             "backwards_until_routine": bisect.bisect(
                 self._backward_times_ns,

@@ -24,13 +24,13 @@ class Settling:
 
     def is_due(self, ledger: Ledger, backwards: int) -> bool:
         """Whether to end the chunk early, as `choose` may now decide otherwise."""
-        if ledger.needs_addresses:
+        if self._keeps_addresses(ledger):
             return False
         return backwards >= self._next_look_backwards if ledger.has_addresses else self._is_novel
 
     def choose(self, ledger: Ledger, backwards: int) -> None:
         """Between chunks. Addresses come back for a line that has not run before."""
-        if ledger.needs_addresses:
+        if self._keeps_addresses(ledger):
             return
         events = self.events_with_addresses
         is_spent = events > _EVENTS_WITH_ADDRESSES
@@ -49,6 +49,10 @@ class Settling:
         self._next_look_backwards = expected if backwards and events else math.inf
         self._lines_known = len(self._lines.hits)
         self._lines.pulses_on_new_line = not ledger.has_addresses
+
+    def _keeps_addresses(self, ledger: Ledger) -> bool:
+        has_foreign_frees = ledger.misses_frees and self._lines.has_started_thread
+        return ledger.needs_addresses or (has_foreign_frees and ledger.has_addresses)
 
     def _is_first_routine(self, backwards: int) -> bool:
         return not self._has_looked and backwards >= _BACKWARDS_OF_A_ROUTINE

@@ -14,6 +14,7 @@ _MIN_PASSES = 3
 # A graph that never meets a backward may be a model's own unrolling, so it has to weigh something.
 _MIN_IDLE_BYTES = 500_000
 _MIN_IDLE_NODES = 300
+_BEYOND_PEAK = 1.5
 _MAX_BRIEF_BYTES = 4_000_000
 
 
@@ -90,10 +91,15 @@ def reached_bytes(case: Case, holder: GrowingHolder) -> int:
 
 def growth_sentence(case: Case, holder: GrowingHolder) -> str:
     size_bytes, nodes = per_pass(holder)
+    aside = ""
+    memory = case.run.memory
+    if holder.last.bytes > _BEYOND_PEAK * memory.peak_bytes and not memory.is_cut_short:
+        owner = "the host's" if case.run.is_on_card else "NumPy's or another thread's"
+        aside = f" The peak in this report leaves that out, as it is {owner} memory."
     if case.run.outcome == "timeout":  # it was counted long before the end
         added = counted(max(round(nodes), 1), "graph node") + ", of about a kilobyte each"
         added = added if size_bytes <= 1000 and nodes else format_bytes(size_bytes)
-        return f"Each pass adds {added}. The run timed out, so its final size is not known."
+        return f"Each pass adds {added}. The run timed out, so its final size is not known.{aside}"
     if size_bytes <= 1000 and nodes:
         return (
             f"Each pass adds {counted(max(round(nodes), 1), 'graph node')}, of about a kilobyte "
@@ -102,7 +108,7 @@ def growth_sentence(case: Case, holder: GrowingHolder) -> str:
         )
     return (
         f"Each pass adds {format_bytes(size_bytes)}, up to {format_bytes(holder.last.bytes)} in "
-        "this run."
+        f"this run.{aside}"
     )
 
 

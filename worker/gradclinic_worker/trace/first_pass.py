@@ -66,6 +66,7 @@ class MemoryFacts(Fact):
     is_whole: bool = False
     """Whether the last chunk was written."""
     gaps: list[Gap] = Field(default=[], max_length=10)
+    final_nodes: Count = 0
     backwards: Count = 0
     backwards_until_routine: Count = 0
     """After so many backward calls, no new line allocated, and the work had no new pattern."""

@@ -15,6 +15,7 @@ from gradclinic_worker.intake.syntax import (
 )
 
 _SETS_UP = ("to", "cuda", "cpu", "float", "double", "half", "train", "eval")
+_LAUNCHES = ("Thread", "Process", "submit", "spawn", "map", "starmap", "Fire", "timeit")
 _MAX_EXAMPLES = 4
 # No variable keeps the output, or it would be taken for what carries a graph to the next pass.
 _LOSS = """\
@@ -45,6 +46,8 @@ def is_idle(tree: ast.Module) -> bool:
             getattr(node, "iter", node)
         )
         if is_loop or called_name(node) in ("backward", "forward", "apply", "fit"):
+            return False
+        if called_name(node) in _LAUNCHES and names_read(ast.walk(node)) & functions.keys():
             return False
         is_call = isinstance(node, ast.Call) and dotted(node.func) in users
         if is_call and (dotted(getattr(node, "func", None)) or called_name(node) not in _SETS_UP):

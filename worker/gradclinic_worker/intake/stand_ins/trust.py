@@ -20,6 +20,7 @@ _ERRORS_OF_WIRING = (
     "custom-function-gradient",
 )
 _NEVER_VOUCHED = ("", "device-mismatch", "out-of-memory")
+_OF_OTHER_SIZE = {"backbone", "batch", "count", "data", "gap", "network", "outdated", "size"}
 # Each with the stand-ins that could have caused it.
 _SILENT_FAULTS: dict[str, set[Kind]] = {
     "graph-retained": {"schedule"},
@@ -92,6 +93,11 @@ class StandIns:
         if not self.made_up:
             return
         report.used_stand_ins = True
+        if self.made_up & _OF_OTHER_SIZE:
+            report.memory.predicted_peak_bytes = report.memory.prediction = None
+            report.memory.caveats.append(
+                "These sizes are those of the stand-ins. They do not say what your script needs."
+            )
         is_ending_real = self.vouches_for_ending(run)
         leading = report.findings[:1]
         explanation = leading if is_ending_real and run.error else []
