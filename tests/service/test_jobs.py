@@ -136,8 +136,9 @@ def test_logs_name_the_job_and_hold_none_of_its_text(http, service):
     job_id = submit(http, "print('confidential')\nraise ValueError('confidential')")
 
     def entries():
-        found = [json.loads(line) for line in service.log.splitlines() if job_id in line]
+        found = [json.loads(line) for line in service.log.splitlines() if job_id[:8] in line]
         return len(found) == 2 and found
 
     assert {entry["message"] for entry in wait_until(entries)} == {"job accepted", "job done"}
     assert "confidential" not in service.log
+    assert job_id not in service.log
