@@ -58,7 +58,7 @@ class Filter(nn.Module):
         self.head = nn.Linear(4, 2)
 
     def forward(self, series):
-        return self.head(self.taps(series.transpose(1, 2)).amax(2))
+        return self.head(self.taps(series.movedim(2, 1)).amax(2))
 
 x, y = torch.randn(24, 10, 3), torch.randint(2, (24,))
 model = Filter()
@@ -75,7 +75,7 @@ SLIPS = {
     "another size's name": (MLP, "(n_hidden, n_out)", "(n_in, n_out)"),
     "no batch_first": (READER, ", batch_first=True", ""),
     "another variable": (READER, "self.head(pooled)", "self.head(vectors)"),
-    "no transpose": (SIGNALS, ".transpose(1, 2)", ""),
+    "no transpose": (SIGNALS, ".movedim(2, 1)", ""),
     "a lossy cast": (TABLE, "torch.float32", "torch.int64"),
 }
 
@@ -120,7 +120,7 @@ def test_a_script_that_cannot_run_twice_in_one_process_is_screened_form_by_form(
 
 def test_nothing_is_verified_while_a_likely_rival_has_not_run(diagnose, monkeypatch):
     monkeypatch.setattr(contest, "MAX_SCREENINGS", 1)
-    _, broken, _ = planted(SIGNALS, ".transpose(1, 2)", "")
+    _, broken, _ = planted(*SLIPS["no transpose"])
     fix = diagnose(broken, fix=True).findings[0].fix
     assert not fix.verified
     assert [each.name for each in fix.checks if not each.passed] == ["rival edits"]

@@ -15,13 +15,14 @@ FURTHER_EDIT = 4.0
 CHANGES_EARLIER_LOSSES = 3.0
 """Not counted against the ceiling, since every new size of a layer does that."""
 LOSS_IS_NOT_FINITE = 3.0
-LEAVES_UNUSED = {"own": 3.0, "global": 3.0, "unpacked": 1.0}
+LEAVES_UNUSED = {"own": 3.0, "global": 3.0, "unpacked": 2.0}
 PUTS_TO_USE = {"own": 2.5, "global": 1.5, "unpacked": 1.0}
 """Taken off. A script's top level often has variables that are there for later."""
 LEAVES_A_TENSOR_UNUSED = 2.5
 """Counted against the ceiling only, since an edit that uses the tensor has had its credit."""
 
 ODDITIES: dict[Oddity, tuple[float, str]] = {
+    "column-meets-row": (1.5, "a column and a row are broadcast to a table"),
     "input-is-ignored": (2.0, "half of the model's input has no effect on its output"),
     "more-outputs-than-classes": (3.0, "the model has more outputs than the labels have classes"),
     "samples-mix": (3.0, "the output for one sample depends on the other samples"),

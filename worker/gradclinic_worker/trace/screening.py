@@ -11,6 +11,7 @@ from gradclinic_worker.trace.fact import Count, Fact, Name, Shape, Spot
 _TOLERANCE = 1e-5
 
 Oddity = Literal[
+    "column-meets-row",
     "input-is-ignored",
     "more-outputs-than-classes",
     "samples-mix",

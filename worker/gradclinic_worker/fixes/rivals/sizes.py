@@ -128,7 +128,7 @@ def _named(
         if (number := value.get("number")) is None or (is_literal and is_definition):
             continue
         # A name that sizes nothing here, such as the number of epochs, fits only by chance.
-        doubt = 0.25 * (name not in scope) + 1.5 * (name not in in_use) + 0.5 * is_literal
+        doubt = 1.5 * (name not in in_use) + 0.5 * is_literal - 0.125 * (name in scope)
         if number == wanted:
             yield name, _NAMED + doubt
         elif not is_literal and name != old and _is_whole(source, node):

@@ -118,9 +118,9 @@ class Source:
 
     def makes_data(self, node: ast.AST) -> bool:
         """Made-up data stands for the author's real data, which no edit can change."""
-        calls = (each for each in (node, *self.ancestors(node)) if isinstance(each, ast.Call))
-        names = [callee_of(each) for each in calls]
-        return any(map(_MAKES_DATA.fullmatch, names)) and "Parameter" not in names
+        calls = [each for each in (node, *self.ancestors(node)) if isinstance(each, ast.Call)]
+        is_weight = any(re.search("Parameter|requires_grad", self.text(each)) for each in calls)
+        return not is_weight and any(_MAKES_DATA.fullmatch(callee_of(each)) for each in calls)
 
     # ---- Values
 

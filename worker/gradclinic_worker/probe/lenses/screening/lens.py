@@ -98,7 +98,7 @@ class _Watch(TorchFunctionMode):
             self.last_result = None
             self.losses.append(next(map(_norm, tensors_in(args)), None))
         elif not private.in_function_transform():
-            self.oddities.see_operation(name, args, kwargs or {})
+            self.oddities.see_operation(name, args, kwargs or {}, result)
         return result
 
 

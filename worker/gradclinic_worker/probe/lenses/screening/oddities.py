@@ -1,6 +1,7 @@
 """What a script may do without an error, and a correct script seldom does."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from gradclinic_worker.probe.tensors import tensors_in
 _MAX_MODELS = 4
 _CLASS_LOSSES = ("cross_entropy", "nll_loss")
 _ONE_WAY_LOSSES = (*_CLASS_LOSSES, "binary_cross_entropy", "binary_cross_entropy_with_logits")
+_ELEMENTWISE = re.compile(r"(__r?)?(eq|add|sub|mul|(true)?div)(__)?")
 # How unlikely it must be that the labels left out the last classes by chance.
 _CHANCE = 1e-4
 
@@ -39,7 +41,9 @@ class Oddities:
         finally:
             self._depth -= 1
 
-    def see_operation(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def see_operation(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: object
+    ) -> None:
         if name in _ONE_WAY_LOSSES and len(args) > 1:
             self._see_loss(name, *args[:2])
         elif name in ("softmax", "log_softmax"):
@@ -49,9 +53,11 @@ class Oddities:
                 self._softmax_sizes[spot] = max(
                     args[0].shape[dim], self._softmax_sizes.get(spot, 0)
                 )
-        elif name in ("eq", "__eq__"):
-            pair = list(tensors_in(args))
-            if any(e.requires_grad for e in pair) and not all(e.is_floating_point() for e in pair):
+        elif _ELEMENTWISE.fullmatch(name) and len(pair := list(tensors_in(args))) == 2:
+            if isinstance(result, Tensor) and result.numel() > max(e.numel() for e in pair):
+                self._seen.add("column-meets-row")
+            is_mixed = pair[0].is_floating_point() != pair[1].is_floating_point()
+            if "eq" in name and is_mixed and any(each.requires_grad for each in pair):
                 self._seen.add("scores-as-labels")
 
     def _see_loss(self, name: str, given: Tensor, target: Tensor) -> None:
