@@ -384,3 +384,10 @@ def test_a_job_stored_without_a_submission_says_that_its_inputs_are_unknown(show
     page = shown_job(full_report())
     expect(editor(page)).to_contain_text("hidden += scale")
     expect(page.get_by_text("stored without its files and options")).to_be_visible()
+
+
+@pytest.mark.parametrize(("need_bytes", "offers"), [(5e9, ["Run again with 6,144 MB"]), (4e12, [])])
+def test_more_memory_is_offered_by_the_predicted_need(shown_job, need_bytes, offers):
+    page = shown_job(report(outcome="out-of-memory", memory={"predicted_peak_bytes": need_bytes}))
+    expect(answer(page)).to_be_visible()
+    expect(page.get_by_role("button", name="Run again with")).to_have_text(offers)

@@ -6,6 +6,9 @@ import { NUMBERS } from "./options";
 
 export type Limit = "timeout_s" | "memory_mb" | "gpu_memory_mb";
 
+// A script that needs more than this has to change, as a server is unlikely to have it.
+const MAX_OFFER_MB = 64 * 1024;
+
 interface Props {
   job: Job;
   report: Report;
@@ -36,6 +39,7 @@ export function NextStep({ job, report, onRaise, onAttach }: Props) {
   const filledGpu = report.summary.includes("GPU memory");
   // With room for what is not a tensor, in whole GB.
   const neededMb = Math.ceil((1.2 * (report.memory.predicted_peak_bytes ?? 0)) / 2 ** 30) * 1024;
+  const lackedMemory = report.outcome === "out-of-memory" && !filledGpu && neededMb <= MAX_OFFER_MB;
   const lackedTime =
     report.outcome === "timeout" || report.coverage?.some((it) => it.includes("`timeout_s`"));
   const files = wantedFiles(report).filter((name) => !name.endsWith(".py"));
@@ -43,9 +47,7 @@ export function NextStep({ job, report, onRaise, onAttach }: Props) {
   return (
     <div class="next-step">
       {lackedTime && raise("timeout_s", 3, NUMBERS.timeout_s.usual)}
-      {report.outcome === "out-of-memory" &&
-        !filledGpu &&
-        raise("memory_mb", 2, Math.max(neededMb, 2048))}
+      {lackedMemory && raise("memory_mb", 2, Math.max(neededMb, 2048))}
       {filledGpu && job.submission?.gpu_memory_mb && raise("gpu_memory_mb", 2, neededMb)}
       {(files.length > 0 || modules) && (
         <FilePicker isMultiple isPrimary onFiles={onAttach}>
