@@ -1,7 +1,8 @@
 """How long a diagnosis can take, so that a worker can tell a slow job from a stuck one."""
 
 from gradclinic_worker import confined
-from gradclinic_worker.fixes.search import search_budget_s
+from gradclinic_worker.fixes.contest import MAX_SCREENINGS
+from gradclinic_worker.fixes.search import MAX_CANDIDATES, search_budget_s
 from gradclinic_worker.investigation import MAX_REPLAYS, limits_of, replay_budget_s
 from gradclinic_worker.sandbox.inside.limits import MAX_SLOWDOWN
 from gradclinic_worker.submission import Options
@@ -25,7 +26,10 @@ def longest_job_s(options: Options, run_start_s: float) -> float:
     replays_s = MAX_REPLAYS * run_start_s + MAX_SLOWDOWN * replay_budget_s(options)
     investigation_s = _MAX_FULL_RUNS * full_run_s + replays_s
     call_s = run_start_s + MAX_SLOWDOWN * confined.LIMITS.timeout_s
-    search_s = MAX_SLOWDOWN * search_budget_s(options)
+    # Each candidate may lead to a contest. Its runs' own time is in the budget; their start is not.
+    starts = _MAX_FULL_RUNS + MAX_REPLAYS + MAX_SCREENINGS + 2
+    uncounted_s = (MAX_CANDIDATES + 1) * (starts * run_start_s + 2 * call_s)
+    search_s = MAX_SLOWDOWN * search_budget_s(options) + uncounted_s
     fixing_s = search_s + max(investigation_s, call_s) if options.fix else 0
     reading_s = _MAX_CONFINED_CALLS * call_s
     return _MAX_INVESTIGATIONS * investigation_s + reading_s + fixing_s + _SLACK_S

@@ -60,7 +60,7 @@ def follow_winner(finding: Finding, winner: Candidate, program: Program) -> None
     ]
     symptom = finding.title
     if (finding.file, finding.line) != (None, place["line"]):
-        symptom = f"It shows on {program.line_name(problem.spot)}. {symptom}"
+        symptom = f"On {program.line_name(problem.spot)}, {symptom[0].lower()}{symptom[1:]}"
         finding.label = "the cause"
     support = "".join(f" {sentence_case(each)}." for each in entry.support)
     finding.line, finding.file = place["line"], place["file"]

@@ -32,7 +32,12 @@ def gather(trial: Trial, problem: Diagnosis) -> dict[str, object] | None:
     lines = {problem.spot, *(run.error.spots if run.error else ())}
     lines.update(spot for stack in stacks for spot in stack.spots)
     results = {
-        span: {"span": span, "shape": step.shape, "dtype": step.dtype}
+        span: {
+            "span": span,
+            "shape": step.shape,
+            "dtype": step.dtype,
+            "has_history": step.has_history,
+        }
         for step in sorted(steps, key=lambda each: each.number)
         if not step.is_parameter
         for span in step.stack.spans

@@ -78,7 +78,9 @@ def _wrong_layout(case: Case, lineage: Lineage, data: list[Step]) -> Diagnosis |
         edit = edits.wrap_operand(failure.stack, -1, "{}" + repair)
         # A column of results may now meet a row of targets, which is the same fault.
         is_column = repair == ".reshape(-1, 1)"
-        proposals.append(Proposal("Rearrange the input", [edit], "nothing", uncovers=is_column))
+        doubt = 2.0 if made.verb in ("permute", "transpose") else 1.0  # better to mend that call
+        summary = f"Apply `{repair}` to the input"
+        proposals.append(Proposal(summary, [edit], "nothing", uncovers=is_column, doubt=doubt))
     if repair == ".flatten(1)":
         edit = edits.insert_argument(layer.made, "nn.Flatten()")
         proposals.append(Proposal("Flatten first", [edit]))

@@ -53,6 +53,8 @@ def _missing(source: Source, node: ast.expr, shape: list[int]) -> Iterator[Rival
             doubt = 3.0
         if method.startswith((".T", ".transpose")) and not _may_want_turning(parent, shape):
             doubt = max(doubt, 3.0)
+        if isinstance(node, ast.Call) and callee_of(node) in ("permute", "transpose"):
+            doubt += method.startswith((".permute", ".transpose"))  # better to mend that call
         yield Rival(
             (source.followed(node, method),),
             node.lineno,
@@ -100,7 +102,8 @@ def _halves_a_side(source: Source, sides: int) -> bool:
 
 def _missing_pool(source: Source, node: ast.expr, shape: list[int]) -> Iterator[Rival]:
     is_whole_value = isinstance(source.parents[node], ast.Assign | ast.Return)
-    if not (is_whole_value and len(shape) in _POOLS and _halves_a_side(source, len(shape) - 2)):
+    is_result = is_whole_value and source.value(node).get("has_history")
+    if not (is_result and len(shape) in _POOLS and _halves_a_side(source, len(shape) - 2)):
         return
     text = source.text(node)
     own = [n for n, each in source.scopes(node)[0].items() if "Pool" in each.get("layer", "")]
@@ -120,8 +123,9 @@ def _missing_pool(source: Source, node: ast.expr, shape: list[int]) -> Iterator[
 
 def _missing_layer(source: Source, sequential: ast.Call) -> Iterator[Rival]:
     prefix = source.text(sequential.func).removesuffix("Sequential")
-    layers = [("Flatten()", 1.5), ("AdaptiveAvgPool2d(1)", 2.5), ("AdaptiveMaxPool2d(1)", 2.5)]
+    layers = [("Flatten()", 1.5)]
     for sides in (each for each in (1, 2) if f"Conv{each}d" in source.text(sequential)):
+        layers += [(f"Adaptive{kind}Pool{sides}d(1)", 2.5) for kind in ("Avg", "Max")]
         if _halves_a_side(source, sides):
             layers += [(f"{kind}Pool{sides}d(2)", 3.0) for kind in ("Max", "Avg")]
     for before, (layer, doubt) in itertools.product(sequential.args, layers):

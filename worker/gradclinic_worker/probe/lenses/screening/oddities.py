@@ -100,7 +100,8 @@ def _dependences(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return not torch.allclose(one, other, rtol=1e-5, atol=1e-7, equal_nan=True)
 
     usual = output()
-    if not batch.dim() or len(batch) < 2 or differs(usual, output()):
+    # One row of floats is one sample. One row of ids may be a sentence.
+    if batch.dim() < 1 + batch.is_floating_point() or len(batch) < 2 or differs(usual, output()):
         return
     rows, rest = divmod(len(usual), len(batch))
     if not rest and differs(output(0)[rows:], usual[rows:]):
