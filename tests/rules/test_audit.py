@@ -123,6 +123,33 @@ def test_a_fault_is_found_and_its_mended_twin_is_clean(diagnose, name):
     assert (mended.verdict, mended.coverage) == ("clean", [])
 
 
+CORRECT = {
+    "a baseline from earlier losses": """
+        baseline = torch.zeros(())
+        for step in range(60):
+            loss = model(x).square().mean()
+            train(loss - baseline if step > 40 else loss)
+            baseline = 0.9 * baseline + 0.1 * loss.detach()
+        """,
+    "a dispatch mode of its own": """
+        from torch.utils.flop_counter import FlopCounterMode
+        with FlopCounterMode(display=False) as counter:
+            train(model(x).square().mean())
+        print(1 / counter.get_total_flops())
+        """,
+    "a tensor subclass": """
+        rows = torch.nested.nested_tensor([x[:2], x[:5]], layout=torch.jagged)
+        train(model(rows * 2).values().square().mean())
+        """,
+}
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_a_correct_script_is_clean(diagnose, name):
+    report = diagnose(START + textwrap.dedent(CORRECT[name]))
+    assert (report.verdict, report.coverage) == ("clean", [])
+
+
 def test_a_busy_machine_gives_the_same_verdict(diagnose):
     # Its CPU time is within the limit, and with a quarter of a core its wall time is not.
     code = "import time\nwhile time.process_time() < 0.7: pass\n"

@@ -2,6 +2,7 @@
 
 from gradclinic_worker.assembly.errors import build_missing
 from gradclinic_worker.intake import gaps
+from gradclinic_worker.intake.posts import SKIPPED_INVALID_LINE
 from gradclinic_worker.intake.preparation import Prepared, looks_like_script, may_be_python_2
 from gradclinic_worker.intake.stand_ins.choice import fit_stand_ins
 from gradclinic_worker.investigation import Investigation
@@ -54,6 +55,11 @@ class Triage:
                 "The code had lost its indentation, so what ran was a guess. Paste it again with "
                 "its indentation."
             )
+        report.coverage += [
+            f"Line {change.line} is not valid Python and was skipped. Mend it, and run it again."
+            for change in prepared.changes
+            if change.description == SKIPPED_INVALID_LINE
+        ][:1]
         is_explained = _has_problems(report)
         pasted = prepared.pasted
         if pasted and not (is_explained and verdict.is_reproduced(pasted, report)):

@@ -53,7 +53,7 @@ def _out_of_reach(case: Case) -> Iterator[str]:
     if run.training.trains_in_child:
         yield "Training in a child process was not checked. Run it in the script's own process."
     elif run.outcome == "ok" and run.trace.end is not None and not facts.backwards:
-        for spot, _ in itertools.islice(case.lines_with(_BACKWARD_CALL), 1):
+        for spot in itertools.islice(_backward_calls(case), 1):
             yield (
                 f"The call of `backward` on {case.line(spot)} did not run in the script's own "
                 "process, so training was not checked. Let the script reach it, in one process."
@@ -73,6 +73,14 @@ def _out_of_reach(case: Case) -> Iterator[str]:
             "CUDA was emulated, and emulation cannot see whether TorchScript code mixes devices. "
             "Run it without TorchScript, or on a GPU."
         )
+
+
+def _backward_calls(case: Case) -> Iterator[int]:
+    """But for those in a docstring, or in code that is switched off by quotes around it."""
+    for spot, _ in case.lines_with(_BACKWARD_CALL):
+        before = "".join(map(case.text, range(1, spot)))
+        if not any(before.count(quote * 3) % 2 for quote in "'\""):
+            yield spot
 
 
 def _swallowed_errors(case: Case) -> Iterator[str]:

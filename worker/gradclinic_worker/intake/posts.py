@@ -26,6 +26,7 @@ _TARGETS = re.compile(r"for [\w, ()]+? in |(?:def|class|import|from|with) .*|[\w
 _SENTENCE = re.compile(r"\b[A-Za-z]++ [a-z]++ [a-z]++ [a-z]")
 _SYNTAX = re.compile("syntax|IndentationError", re.IGNORECASE)
 _MIN_STATEMENTS_OF_A_QUESTION = 5
+SKIPPED_INVALID_LINE = "Skipped this line, which is not valid Python."
 
 
 @dataclass
@@ -112,10 +113,7 @@ def _read_regions(regions: list[Region], lines: list[Line], *, is_notebook: bool
         post.with_syntax_errors = Draft(
             _assemble(scanned, is_notebook, prose)[0].lines, [*draft.changes]
         )
-    draft.changes += [
-        Change(each.lines[0].origin, "Skipped this line, which is not valid Python.")
-        for each in broken
-    ]
+    draft.changes += [Change(each.lines[0].origin, SKIPPED_INVALID_LINE) for each in broken]
     post.bound_by_broken_lines = {
         name
         for each in broken

@@ -46,6 +46,8 @@ def check(case: Case) -> Iterator[Diagnosis]:
     elif (lineage := case.audit_lineage) is not None:
         earlier: set[Step] = set()
         for backward, loss in lineage.losses():
+            old = (step for step in loss.ancestors() if step.number < backward.first_fresh_step)
+            earlier.update(step for step in old if not step.is_parameter)
             for diagnosis in (*_constant_terms(case, loss, earlier), *_revived_loss(case, loss)):
                 diagnosis.related.append((backward.stack.spot, "backward does not reach it"))
                 diagnosis.sketch = backward.graph

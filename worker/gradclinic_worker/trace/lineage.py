@@ -121,6 +121,8 @@ class BackwardRoots(Fact):
     roots: list[Count] = Field(max_length=8)
     accumulates: bool
     is_bad: bool
+    first_fresh_step: Count = 0
+    """A backward that is not described may have gone through any step with a lower number."""
     step: Count
     graph: Sketch | None
 

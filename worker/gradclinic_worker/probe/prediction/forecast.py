@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable
-from time import monotonic
+from time import process_time
 from typing import Any, NoReturn
 
 import torch
@@ -43,7 +43,7 @@ class Forecast(Observer):
         self._needs_values = False
         self._values = StandInValues()
         self._builds_graph = False
-        self._started_s = monotonic()
+        self._started_s = process_time()
         self._next_look_s = self._started_s + _LOOK_S
 
     def start(self) -> None:
@@ -86,7 +86,7 @@ class Forecast(Observer):
 
     def _stop_if_foregone(self, *_: object) -> None:
         """Leave to extrapolation a loop that grows evenly, and whose end is far off."""
-        if (now_s := monotonic()) < self._next_look_s or private.in_backward():
+        if (now_s := process_time()) < self._next_look_s or private.in_backward():
             return
         self._next_look_s = now_s + _LOOK_S
         left_s = self.session.time_budget_s - (now_s - self._started_s)

@@ -5,7 +5,7 @@ import contextlib
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from time import monotonic
+from time import process_time
 from types import CodeType, FrameType
 
 from gradclinic_worker.probe.spots import Json, SubmittedCode
@@ -56,7 +56,7 @@ class Loops:
         for loop in self._by_file[frame.f_code.co_filename]:
             if line in loop.header and not loop.covers(previous) and _is_own(frame):
                 del loop.levels_bytes[:]
-                loop.entered_s = monotonic()
+                loop.entered_s = process_time()
             elif line in loop.body and previous in loop.header:
                 loop.levels_bytes.append(self._read_level_bytes())
 
@@ -73,7 +73,7 @@ class Loops:
             return 0.0
         passes = len(loop.levels_bytes)
         to_come = (_length(loop.iterable, frame) or passes) - passes
-        return (monotonic() - loop.entered_s) / passes * to_come
+        return (process_time() - loop.entered_s) / passes * to_come
 
     def describe(self, frames: Sequence[FrameType]) -> list[Json]:
         return [

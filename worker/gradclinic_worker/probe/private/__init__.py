@@ -50,6 +50,8 @@ from gradclinic_worker.probe.private.fake import (
 )
 from gradclinic_worker.probe.private.modes import (
     DispatchMode,
+    count_dispatch_modes,
+    dispatches_in_python,
     enter_for_good,
     unseen_by_dispatch_modes,
     unseen_by_modes,
@@ -82,11 +84,13 @@ __all__ = [
     "capture_stacks_with",
     "captured_stack",
     "compile_without_inductor",
+    "count_dispatch_modes",
     "current_node",
     "custom_function_of",
     "data_loader_exit_handler",
     "default_device",
     "device_checked_kernels",
+    "dispatches_in_python",
     "enter_fake_tensor_mode",
     "enter_for_good",
     "fill_new_memory_with_nan",

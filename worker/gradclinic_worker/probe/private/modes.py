@@ -38,3 +38,14 @@ def enter_for_good(mode: Any) -> None:
 
 def unseen_by_dispatch_modes() -> Any:
     return _C._DisableTorchDispatch()
+
+
+def count_dispatch_modes() -> int:
+    return int(_C._len_torch_dispatch_stack())
+
+
+def dispatches_in_python(value: object) -> bool:
+    """As a nested, a fake or a distributed tensor does. It cannot work while modes are unseen."""
+    return isinstance(value, torch.Tensor) and (
+        type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    )

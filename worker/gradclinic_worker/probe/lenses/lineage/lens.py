@@ -23,6 +23,7 @@ from gradclinic_worker.probe.lenses.lineage.recording import (
     outputs_of,
 )
 from gradclinic_worker.probe.lenses.lineage.repeats import Repeats
+from gradclinic_worker.probe.lenses.lineage.steps import next_number
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.patching import wrap
 from gradclinic_worker.probe.session import Session
@@ -62,7 +63,11 @@ class LineageLens(Observer):
         if recorded_passes is not None:
             self._repeats = Repeats(session.code, self.recording.history, recorded_passes)
         self._is_stepping = False
+        self._is_in_operation = False
+        self._has_subclasses = False
+        self._own_modes = 0
         self._backwards: list[Json] = []
+        self._first_fresh_step = 0
         self._failed: tuple[int, str, Arguments, Json, Json] | None = None
 
     def start(self) -> None:
@@ -78,6 +83,7 @@ class LineageLens(Observer):
             wrap(threading.Thread, "start", self._start_thread)
         private.enter_for_good(_Constructors(self))
         private.enter_for_good(_Operations(self))
+        self._own_modes = private.count_dispatch_modes()
 
     def parameter_made(self, parameter: Tensor) -> None:
         self.recording.parameter(parameter)
@@ -98,6 +104,8 @@ class LineageLens(Observer):
         has_room = len(self._backwards) < _MAX_BACKWARDS
         if is_first_bad or ((is_early or is_new) and has_room):
             self._backwards.append(self._describe_backward(call, is_bad))
+        else:
+            self._first_fresh_step = next_number()
         is_due = self._until_backward is not None and call.index >= self._until_backward
         if is_due or (is_bad and self._until_bad_loss):
             self.session.conclude(self)
@@ -115,8 +123,7 @@ class LineageLens(Observer):
 
     def run_operation(self, function: Callable[..., Any], args: Arguments, kwargs: Json) -> Any:
         try:
-            with private.unseen_by_dispatch_modes():
-                result = function(*args, **kwargs)
+            result = self._call(function, args, kwargs)
         except Exception as error:
             stack = self.session.code.stack().describe()
             self._failed = (id(error), name_of(function), args, kwargs, stack)
@@ -135,7 +142,7 @@ class LineageLens(Observer):
 
     def run_constructor(self, function: Any, args: Arguments, kwargs: Json) -> Any:
         result = function(*args, **kwargs)
-        if self._is_listening and isinstance(result, Tensor):
+        if self._is_listening and not self._is_in_operation and isinstance(result, Tensor):
             op, operands = function.overloadpacket.__name__, list(tensors_in(args))
             self.session.aside(self._record_construction, op, operands, result)
         return result
@@ -146,6 +153,18 @@ class LineageLens(Observer):
         # Within `vmap` and its kin, shapes can be trusted and `requires_grad` cannot. An audit
         # reads only shapes there, as no history leads out of a transform.
         return not is_idle and (self._repeats is not None or not private.in_function_transform())
+
+    def _call(self, function: Callable[..., Any], args: Arguments, kwargs: Json) -> Any:
+        """Switching dispatch modes off is much faster, unless the script needs them itself."""
+        self._has_subclasses = self._has_subclasses or any(map(private.dispatches_in_python, args))
+        if not self._has_subclasses and private.count_dispatch_modes() <= self._own_modes:
+            with private.unseen_by_dispatch_modes():
+                return function(*args, **kwargs)
+        was_in_operation, self._is_in_operation = self._is_in_operation, True
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self._is_in_operation = was_in_operation
 
     def _record(self, op: str, args: Arguments, kwargs: Json, result: Any) -> Any:
         self.session.lines.notice_tensor_work()
@@ -195,6 +214,7 @@ class LineageLens(Observer):
             "roots": roots,
             "accumulates": call.accumulates,
             "is_bad": is_bad,
+            "first_fresh_step": self._first_fresh_step,
             "step": self.session.engine.steps,
             "graph": draw(call.roots, self.session.frames()) if is_first else None,
         }
@@ -269,5 +289,5 @@ class _Constructors(private.DispatchMode):
         self._lens = lens
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with private.unseen_by_modes():
+        with private.unseen_by_function_modes():
             return self._lens.run_constructor(func, args, kwargs or {})

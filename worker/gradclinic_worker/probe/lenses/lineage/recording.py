@@ -200,8 +200,8 @@ class Recording:
                 self.note_event("collapses", step)
         elif is_mixed and math.prod(shape) > max(sizes) and _broadcasts_to(shapes, shape):
             step.table = step
-        elif step.op in ("sum", "mean"):  # over one axis, and perhaps next over the other
-            step.table = next(iter(tables), None)
+        elif step.op in ("sum", "mean"):  # errors are often summed over one axis first
+            step.table = next((each for each in tables if "sub" in each.op), None)
         else:
             step.table = next((each for each in tables if each.form[0] == shape), None)
 

@@ -21,6 +21,11 @@ _MAX_STEPS_WITH_NEAREST = 14_000
 _numbers = itertools.count()
 
 
+def next_number() -> int:
+    """Every step so far has a lower one."""
+    return next(_numbers)
+
+
 class Step:
     """One tensor as one operation left it."""
 
