@@ -115,6 +115,12 @@ def test_the_scalers_own_overflows_are_no_fault(diagnose, steps, growth):
     assert report.findings == [] and report.forward_origin is None
 
 
+def test_an_overflow_that_gets_past_the_scaler_is_put_down_to_it(diagnose):
+    code = SCALED.format(steps=4, growth=2000, term="")
+    code = code.replace("scaler.step(optimizer)", "optimizer.step()").replace("scaler.update()", "")
+    assert "Call `scaler.step(optimizer)`" in diagnose(code).findings[0].explanation
+
+
 @pytest.mark.parametrize(("steps", "first_bad"), [(8, 0), (40, 10)])
 def test_a_nan_that_no_scale_cures_is_a_fault(diagnose, steps, first_bad):
     term = f" + (error.float().abs() * (step < {first_bad})).sqrt().mean()"

@@ -27,6 +27,11 @@ LEAKS = {
         + "optimizer.zero_grad(set_to_none=False)",
         "x.grad",
     ),
+    "an input, beside weights that add up for a while": (
+        "x = data.detach().requires_grad_()\nmodel(x).square().mean().backward(create_graph=True)\n"
+        "if step % 3 == 2: optimizer.step(); optimizer.zero_grad()",
+        "x.grad",
+    ),
     "an input that lasts": (PLAIN.replace(".detach()", "") + "model.zero_grad()", "data.grad"),
     "retain_grad": (
         "hidden = model[0](data.detach())\nhidden.retain_grad()\n"

@@ -58,10 +58,16 @@ class _Site:
 class CycleRecorder(Observer):
     name = "cycles"
 
-    def __init__(self, session: Session, names_at: list[int] | None = None) -> None:
-        """`names_at` is the spots of a site. The run ends once its holders have their names."""
+    def __init__(
+        self, session: Session, names_at: list[int] | None = None, names_chains: bool = False
+    ) -> None:
+        """`names_at` is the spots of a site. The run ends once its holders have their names.
+
+        Only a whole run can tell whether a chain lasts, hence `names_chains`.
+        """
         super().__init__(session)
         self._names_at = names_at
+        self._names_chains = names_chains
         self._sites: dict[Stack, _Site] = {}
         self._holders: list[Json] = []
 
@@ -96,8 +102,9 @@ class CycleRecorder(Observer):
         site.most_stranded = max(site.most_stranded, len(left))
         cyclic = {key: each for key, each in tensors.items() if _grad_leads_back(each)}
         if call.stack.spots == self._names_at and (left or site.calls > 1):
-            is_stranded = {key for key in cyclic if left and key not in site.cycles}
-            self._holders = self._describe_holders(is_stranded | {*site.chains})
+            stranded = {key for key in cyclic if left and key not in site.cycles}
+            chained = set(site.chains if self._names_chains else ())
+            self._holders = self._describe_holders(stranded | chained)
             if self._holders:
                 self.session.conclude(self)
         site.cycles.update({key: _Cycle(each, site.calls) for key, each in cyclic.items()})

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import Parameter
 from torch.optim import Optimizer
 
-from gradclinic_worker.probe import graph, private
+from gradclinic_worker.probe import graph, loss_scale, private
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.origins import origin_of
 from gradclinic_worker.probe.private import Node
@@ -85,7 +85,8 @@ class EffectsRecorder(Observer):
         self._backwards += 1
         self._bare_losses += not call.roots
         if len(self._losses) < _MAX_LOSSES and call.outputs:
-            self._losses.append(_value(call.outputs[0]))
+            loss = _value(call.outputs[0])
+            self._losses.append(loss and loss / (loss_scale.of(call) or 1.0))
             self._made_by_backward.append(self._parameters_made + len(self._steppers))
         if call.walk is not None and _is_sampled(self.session.engine.calls_by_stack[call.stack]):
             self._record_terms(call)

@@ -13,7 +13,7 @@ _ZEROING = (
 
 
 def holders_at(case: Case, site: GradCycle) -> list[GradHolder]:
-    lens = {"cycles": {"names_at": site.stack.spots}}
+    lens = {"cycles": {"names_at": site.stack.spots, "names_chains": site.chained_leaves > 0}}
     facts = case.replay("to see whose `.grad` keeps a graph", lens).facts("cycles", CycleFacts)
     return facts.holders if facts else []
 

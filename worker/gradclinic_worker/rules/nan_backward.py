@@ -61,6 +61,14 @@ def check(case: Case) -> Iterator[Diagnosis]:
     diagnosis.related = [
         (moment.spot if moment else case.error_spot, "the loss is still finite here")
     ]
+    first = numerics.first_gradient
+    if first and first.loss_scale > 1 and numerics.harmful_gradient:
+        diagnosis.explanation = (
+            f"`GradScaler` had multiplied the loss by {first.loss_scale:,.0f}, so an overflow is "
+            "to be expected. But the weights were updated with it. Call `scaler.step(optimizer)` "
+            "and `scaler.update()`, which skip such a step."
+        )
+        diagnosis.proposals = []
     if case.error is not None and (is_raised or numerics.harmful_gradient):
         diagnosis.severity = "error"
     elif numerics.harmful_gradient is None and _skips_for_good(case):
