@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ from gradclinic_worker.report import Report
 _LONGEST_WAIT_S = 60
 _OUTAGE_PATIENCE_S = 60
 _RETRY_PAUSE_S = 0.5
+_CANCEL_POLL_S = 0.1
 _T = TypeVar("_T")
 
 
@@ -70,11 +72,16 @@ class Client:
         code: str | bytes,
         *,
         on_progress: Callable[[Progress], None] | None = None,
+        is_cancelled: Callable[[], bool] | None = None,
         **options: Any,
     ) -> Report:
         """Run a script and wait for its report, through a restart of the server if need be."""
         job = self.submit(code, **options)
         job_id = job.id
+        has_ended = threading.Event()
+        if is_cancelled is not None:
+            watch = (job_id, is_cancelled, has_ended)
+            threading.Thread(target=self._cancel_on_request, args=watch, daemon=True).start()
         try:
             if on_progress is not None:
                 with suppress(_OutageError):  # Progress is a courtesy; the report is still to come.
@@ -86,6 +93,7 @@ class Client:
                 self.cancel(job_id)
             raise
         finally:
+            has_ended.set()
             self._job_tokens.pop(job_id, None)
         if job.report is None:
             raise GradclinicError(job.error or f"The job was {job.state}.")
@@ -128,6 +136,17 @@ class Client:
         """Stop a job if need be, and erase it."""
         self._request("DELETE", _path(job_id), headers=self._proof(job_id))
         self._job_tokens.pop(job_id, None)
+
+    def _cancel_on_request(
+        self, job_id: str, is_cancelled: Callable[[], bool], has_ended: threading.Event
+    ) -> None:
+        """In a thread of its own, because the caller's is waiting for the server."""
+        while not has_ended.wait(_CANCEL_POLL_S):
+            if is_cancelled():
+                with suppress(GradclinicError):
+                    self.cancel(job_id)
+                    return
+                has_ended.wait(_RETRY_PAUSE_S)
 
     def _proof(self, job_id: str) -> dict[str, str]:
         return {"Job-Token": self._job_tokens[job_id]} if job_id in self._job_tokens else {}

@@ -1,12 +1,34 @@
 """The `gradclinic` command. Each command imports what it needs when it runs, to start quickly."""
 
+import functools
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
+from gradclinic import _install
+from gradclinic._errors import GradclinicError
 from gradclinic.cli import doctor, explain, run, service
+
+
+def _needing(
+    modules: tuple[str, ...], command: Callable[..., None], status: int = 2
+) -> Callable[..., None]:
+    """For a command that the light client cannot run."""
+
+    @functools.wraps(command)
+    def checked(**flags: object) -> None:
+        try:
+            _install.require_full_install(modules)
+        except GradclinicError as error:
+            typer.echo(f"gradclinic: {error}", err=True)
+            raise typer.Exit(status) from None
+        command(**flags)
+
+    return checked
+
 
 app = typer.Typer(
     add_completion=False,
@@ -17,11 +39,9 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(explain.explain)
-app.command()(doctor.doctor)
-app.command()(service.serve)
-app.command()(service.api)
-app.command()(service.worker)
-app.command()(service.bot)
+app.command()(_needing(_install.SANDBOX + _install.SERVICE, doctor.doctor, status=1))
+for _command in (service.serve, service.api, service.worker, service.bot):
+    app.command()(_needing(_install.SERVICE, _command))
 
 
 def _show_version(asked: bool) -> None:

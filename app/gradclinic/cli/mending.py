@@ -87,6 +87,7 @@ def _set_content(file: io.FileIO, content: bytes) -> None:
 
 
 def _write(file: io.FileIO, content: bytes, offset: int) -> None:
+    file.seek(offset)
     written = 0
     while written < len(content):
-        written += os.pwrite(file.fileno(), content[written:], offset + written)
+        written += file.write(content[written:])

@@ -1,0 +1,48 @@
+"""The sandboxes of this process. Only a full install on Linux can import this."""
+
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from gradclinic_worker import pipeline
+from gradclinic_worker.errors import SandboxLostError
+from gradclinic_worker.progress import Progress
+from gradclinic_worker.report import Report
+from gradclinic_worker.sandbox import Sandbox, gpus
+from gradclinic_worker.submission import Submission
+
+
+class _WarmSandboxes:
+    """The sandboxes that this process keeps between calls, and that end with the process."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._by_card: dict[Path | None, Sandbox] = {}
+
+    def diagnose(
+        self,
+        submission: Submission,
+        on_progress: Callable[[Progress], None],
+        is_cancelled: Callable[[], bool],
+    ) -> Report:
+        card = gpus.find_cards()[0] if submission.options.device == "cuda" else None
+        with self._lock:
+            sandbox = self._by_card.setdefault(card, Sandbox(card=card))
+            try:
+                return pipeline.diagnose(submission, sandbox, on_progress, is_cancelled)
+            except SandboxLostError:
+                # It may have been killed while it was idle, and it restarts by itself.
+                return pipeline.diagnose(submission, sandbox, on_progress, is_cancelled)
+            except KeyboardInterrupt:
+                # The script must not run on, as it otherwise could in a notebook.
+                sandbox.close()
+                raise
+
+
+warm = _WarmSandboxes()
+# A forked child shares the parent's pipes and lock, so it needs a sandbox of its own.
+os.register_at_fork(after_in_child=warm.forget)
