@@ -42,12 +42,17 @@ def read_files(paths: Iterable[Path], *, beside: Path) -> dict[str, dict[str, st
             raise GradclinicError(
                 f"{path} is larger than {format_bytes(MAX_FILE_BYTES)}. Send a sample of it."
             )
-        relative = Path(os.path.relpath(path, beside))
-        name = path.name if ".." in relative.parts else relative.as_posix()
+        name = name_in_job(path, beside)
         if name in files:
             raise GradclinicError(f"Two files would both be called {name}. Rename one.")
         files[name] = {"base64": base64.b64encode(content).decode()}
     return files
+
+
+def name_in_job(path: Path, beside: Path) -> str:
+    # Not `relpath`, which fails between two drives on Windows. Links are not followed.
+    whole, folder = (Path(os.path.normpath(it.absolute())) for it in (path, beside))
+    return whole.relative_to(folder).as_posix() if whole.is_relative_to(folder) else path.name
 
 
 def _read(path: Path, max_bytes: int) -> bytes:

@@ -14,6 +14,7 @@ class Format(StrEnum):
     JSON = "json"
     MARKDOWN = "markdown"
     HTML = "html"
+    GITHUB = "github"
 
 
 class Device(StrEnum):
@@ -86,7 +87,7 @@ def run(
     Exit 0: nothing is wrong. 1: it failed, or has a problem. 2: it could not be checked in full.
     """
     from gradclinic import GradclinicError
-    from gradclinic.cli import diagnosis, inputs, mending, neighbours, terminal
+    from gradclinic.cli import diagnosis, inputs, mending, neighbours, terminal, workflow
 
     flags = {
         "device": device,
@@ -110,7 +111,10 @@ def run(
         terminal.fail(str(error))
     except KeyboardInterrupt:
         terminal.fail("Interrupted.", terminal.EXIT_INTERRUPTED)
-    diagnosis.show(report, report_format.value, script_name="<stdin>" if file == "-" else file)
+    if report_format is Format.GITHUB:
+        workflow.show(report, file, code, paths)
+    else:
+        diagnosis.show(report, report_format.value, script_name="<stdin>" if file == "-" else file)
     if fix:
         typer.echo(mending.write_fix(report, Path(file), code), err=True)
     raise typer.Exit(diagnosis.exit_status(report))
