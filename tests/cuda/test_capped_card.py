@@ -62,5 +62,6 @@ def test_the_hosts_limit_is_still_told_from_the_cards(diagnose):
     report = diagnose(
         "import torch\ntorch.ones(1).cuda()\ntorch.ones(2**30)", gpu_memory_mb=8, memory_mb=128
     )
-    assert "its limit is 128 MB" in report.summary
+    assert "its limit is 128 MiB (134 MB)" in report.summary
+    assert "The limit is 128 MiB (134 MB)" in report.findings[0].explanation
     assert report.findings[0].evidence["limit_bytes"] == 128 * MB

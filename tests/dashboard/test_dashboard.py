@@ -196,7 +196,7 @@ def test_a_rerun_keeps_files_and_options_and_a_reader_is_asked_for_the_files(new
 
     author.evaluate("sessionStorage.clear()")
     author.reload()
-    inputs = "Runs with helper.py, old.csv, GPU memory cap 64 MB, random seed 7."
+    inputs = "Runs with helper.py, old.csv, GPU memory cap 64 MiB, random seed 7."
     expect(author.get_by_text(inputs)).to_be_visible()
     button(author, "Options").click()
     button(author, "Remove old.csv").click()
@@ -295,7 +295,7 @@ def test_a_bad_option_gets_a_message_beside_its_field(new_page, url):
     button(page, "Options").click()
     for label, text, message in [
         ("Time limit", "0", "above 0"),
-        ("Memory limit", "2,048", "a whole number of MB"),
+        ("Memory limit", "2,048", "a whole number of MiB"),
         ("Random seed", "-1", "from 0 to"),
         ("Time limit", "5000", "This server allows at most 300 seconds."),
     ]:
@@ -386,7 +386,9 @@ def test_a_job_stored_without_a_submission_says_that_its_inputs_are_unknown(show
     expect(page.get_by_text("stored without its files and options")).to_be_visible()
 
 
-@pytest.mark.parametrize(("need_bytes", "offers"), [(5e9, ["Run again with 6,144 MB"]), (4e12, [])])
+@pytest.mark.parametrize(
+    ("need_bytes", "offers"), [(5e9, ["Run again with 6,144 MiB"]), (4e12, [])]
+)
 def test_more_memory_is_offered_by_the_predicted_need(shown_job, need_bytes, offers):
     page = shown_job(report(outcome="out-of-memory", memory={"predicted_peak_bytes": need_bytes}))
     expect(answer(page)).to_be_visible()

@@ -126,3 +126,18 @@ def test_a_notebooks_outputs_do_not_count_as_code(api):
 def test_the_client_sends_a_notebook_that_is_larger_than_a_request(service):
     with gradclinic.Client(service.url) as client:
         assert client.submit(plotting_notebook(10_000_000)).submission.code == "x = 1\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "members"),
+    [
+        ({"timeout_s": 301}, {"option": "timeout_s", "maximum": 300}),
+        ({"memory_mb": 9000}, {"option": "memory_mb", "maximum": 8192}),
+        ({"device": "cuda"}, {"option": "device"}),
+        ({"files": {"a": {"text": "x" * 2**23}}}, {"option": "files"}),
+        ({"seed": -1}, {}),
+    ],
+)
+def test_an_option_that_the_server_cannot_grant_is_named_for_programs(api, options, members):
+    problem = api.post("/v1/jobs", json={"code": "", **options}).json()
+    assert {name: problem[name] for name in problem.keys() & {"option", "maximum"}} == members

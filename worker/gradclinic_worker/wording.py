@@ -19,6 +19,11 @@ def format_bytes(size_bytes: float) -> str:
     return f"{size:,.0f} {_BYTE_UNITS[-1]}"
 
 
+def format_limit(size_bytes: int) -> str:
+    """As it was set, and in the unit of every other size in a report: `500 MiB (524 MB)`."""
+    return f"{size_bytes // 2**20:,} MiB ({format_bytes(size_bytes)})"
+
+
 def format_shape(shape: Sequence[int] | None) -> str:
     return "[?]" if shape is None else f"[{', '.join(map(str, shape))}]"
 

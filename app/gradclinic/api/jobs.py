@@ -17,7 +17,7 @@ from redis import RedisError
 from gradclinic.api import openapi
 from gradclinic.api.access import Caller, check_may_change
 from gradclinic.api.context import Context, CurrentContext
-from gradclinic.api.problems import store_full
+from gradclinic.api.problems import OptionRefusedError, store_full
 from gradclinic.api.submissions import read_submission
 from gradclinic.render import links, picture
 from gradclinic.render.html import CONTENT_SECURITY_POLICY, render_html
@@ -178,7 +178,7 @@ async def delete_job(
 def _refusal(refusal: RefusedError, settings: Settings) -> HTTPException:
     if refusal.reason == "no-gpu":
         detail = "`device`: `cuda` needs a GPU node, and none is live. Use `auto` or `cpu`."
-        return HTTPException(422, detail)
+        return OptionRefusedError(422, detail, "device")
     if refusal.reason == "key-reused":
         detail = "This Idempotency-Key came with other code or options before. Use a new key."
         return HTTPException(422, detail)
@@ -186,7 +186,7 @@ def _refusal(refusal: RefusedError, settings: Settings) -> HTTPException:
         return store_full()
     if refusal.reason == "too-large":
         detail = "This job is larger than all that one client may store here. Send less data."
-        return HTTPException(413, detail)
+        return OptionRefusedError(413, detail, "files")
     if refusal.reason == "quota-full":
         detail = (
             "Your jobs take all the room that one client has here. Delete some of them, or wait "

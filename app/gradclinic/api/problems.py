@@ -31,16 +31,32 @@ class Problem(Part):
     title: str
     status: int
     detail: str = Field(description="What went wrong, and what to change.")
+    option: str | None = Field(default=None, description="One that this server cannot grant.")
+    maximum: float | None = Field(default=None, description="The most that it allows for `option`.")
+
+
+class OptionRefusedError(HTTPException):
+    """A valid option that this server cannot grant, so that no client could have known."""
+
+    def __init__(
+        self, status: int, detail: str, option: str | None, maximum: float | None = None
+    ) -> None:
+        super().__init__(status, detail)
+        self.members = {"option": option, "maximum": maximum}
 
 
 def problem_response(
-    request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None
+    request: Request,
+    status: int,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    **members: Any,
 ) -> Response:
     request.app.state.context.problems_by_status[status] += 1
     # A detail may quote the request, which can be long and need not be valid Unicode.
     detail = detail[:MAX_DETAIL_CHARS].encode(errors="replace").decode()
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, **members)
+    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
 def invalid(
@@ -68,7 +84,8 @@ def handle_problems(app: FastAPI) -> None:
         if detail == HTTPStatus(error.status_code).phrase:  # The router's own 404 or 405.
             route = f"{request.method} {request.scope['path']}"
             detail = f"There is no route {route}. /openapi.json lists the routes."
-        return problem_response(request, error.status_code, detail, error.headers)
+        members = error.members if isinstance(error, OptionRefusedError) else {}
+        return problem_response(request, error.status_code, detail, error.headers, **members)
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:

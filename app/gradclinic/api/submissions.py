@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
-from gradclinic.api.problems import invalid
+from gradclinic.api.problems import OptionRefusedError, invalid
 from gradclinic_worker.intake.notebooks import without_results
 from gradclinic_worker.settings import Settings
 from gradclinic_worker.submission import MAX_CODE_BYTES, Options, Submission
@@ -53,7 +53,9 @@ async def read_submission(
 ) -> Submission:
     """`options_of` is asked about the job in `based_on`."""
     body = await read_body(
-        request, advice="Send less data in `files`, and a notebook without its outputs."
+        request,
+        advice="Send less data in `files`, and a notebook without its outputs.",
+        option="files",
     )
     query = {name: value for name, value in request.query_params.items() if name != "wait"}
     if "files" in query:
@@ -75,10 +77,11 @@ async def read_submission(
     except ValidationError as error:
         raise invalid(error.errors(), list(Options.model_fields)) from error
     if base and sum(len(file.content()) for file in options.files.values()) > MAX_BODY_BYTES:
-        raise HTTPException(
+        raise OptionRefusedError(
             413,
             f"With those of `based_on`, the files are larger than {MAX_BODY_BYTES // 2**20} MiB. "
             "Give null for each file that is no longer needed.",
+            "files",
         )
     code = without_results(code)
     if len(code) > MAX_CODE_BYTES:
@@ -90,10 +93,12 @@ async def read_submission(
     return Submission(code, _within_maxima(options, settings))
 
 
-async def read_body(request: Request, *, advice: str) -> bytes:
+async def read_body(request: Request, *, advice: str, option: str | None = None) -> bytes:
     """`advice` is for the sender of too large a body."""
     limit_mib = MAX_BODY_BYTES // 2**20
-    too_large = HTTPException(413, f"The body is larger than {limit_mib} MiB. {advice}")
+    too_large = OptionRefusedError(
+        413, f"The body is larger than {limit_mib} MiB. {advice}", option
+    )
     declared = request.headers.get("content-length", "")
     if "expect" in request.headers and declared.isdecimal() and int(declared) > MAX_BODY_BYTES:
         raise too_large
@@ -158,7 +163,8 @@ def _within_maxima(options: Options, settings: Settings) -> Options:
     exceeded = {name: most for name, most in maxima.items() if getattr(options, name) > most}
     for name, most in exceeded.items():
         if name in options.model_fields_set:
-            raise HTTPException(422, f"`{name}`: this server allows at most {most:.10g}.")
+            detail = f"`{name}`: this server allows at most {most:.10g}."
+            raise OptionRefusedError(422, detail, name, most)
     # What remains are defaults that lie above the operator's maxima. They were not given.
     values: dict[str, Any] = dict(options) | exceeded
     return Options.model_construct(options.model_fields_set, **values)

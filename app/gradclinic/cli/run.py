@@ -47,12 +47,12 @@ def run(
     ] = None,
     memory_mb: Annotated[
         int | None,
-        typer.Option(metavar="MB", help="Memory limit.", show_default="2048", rich_help_panel=JOB),
+        typer.Option(metavar="MIB", help="Memory limit.", show_default="2048", rich_help_panel=JOB),
     ] = None,
     gpu_memory_mb: Annotated[
         int | None,
         typer.Option(
-            metavar="MB",
+            metavar="MIB",
             help="Cap on the GPU's memory, real or emulated.",
             show_default=False,
             rich_help_panel=JOB,

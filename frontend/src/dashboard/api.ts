@@ -1,5 +1,5 @@
 import type { Report, RulePage } from "../report";
-import type { Given } from "./options";
+import type { Given, Refusal } from "./options";
 import { apiKey, findRun } from "./storage";
 
 export interface Job {
@@ -16,6 +16,7 @@ export class ApiError extends Error {
     message: string,
     /** Null if there was no answer. */
     readonly status: number | null,
+    readonly refusal: Refusal = {},
   ) {
     super(message);
   }
@@ -38,7 +39,7 @@ async function request(path: string, init: RequestInit = {}): Promise<Response> 
   if (response.ok) return response;
   const problem = await response.json().catch(() => null);
   const detail = problem?.detail ?? `The server answered ${response.status}. Try again shortly.`;
-  throw new ApiError(detail, response.status);
+  throw new ApiError(detail, response.status, problem ?? {});
 }
 
 function tokenOf(id?: string): Record<string, string> {

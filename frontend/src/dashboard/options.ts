@@ -6,6 +6,8 @@ export type Options = Partial<Record<NumberName | "device", string>> & { fix?: b
 export type NumberName = keyof typeof NUMBERS;
 export type Field = NumberName | "device" | "files";
 export type Mistakes = Partial<Record<Field, string>>;
+/** The option that the server cannot grant, and the most that its operator allows. */
+export type Refusal = { option?: Field; maximum?: number };
 
 const isWhole = (least: number, most: number) => (value: number) =>
   Number.isInteger(value) && value >= least && value <= most;
@@ -20,17 +22,17 @@ export const NUMBERS = {
   },
   memory_mb: {
     name: "Memory limit",
-    unit: "MB",
+    unit: "MiB",
     usual: 2048,
     allows: isWhole(16, 2 ** 24),
-    advice: "Give a whole number of MB, at least 16, such as 4096.",
+    advice: "Give a whole number of MiB, at least 16, such as 4096.",
   },
   gpu_memory_mb: {
     name: "GPU memory cap",
-    unit: "MB",
+    unit: "MiB",
     usual: "none",
     allows: isWhole(2, 2 ** 24),
-    advice: "Give a whole number of MB, at least 2, such as 8192. Leave it empty for no cap.",
+    advice: "Give a whole number of MiB, at least 2, such as 8192. Leave it empty for no cap.",
   },
   seed: {
     name: "Random seed",
@@ -85,23 +87,14 @@ export function describe(options: Options): string[] {
   return [...device, ...numbers, ...(options.fix === false ? ["no search for fixes"] : [])];
 }
 
-/** The operator's maximum, if that is why the server refused an option. */
-export function maximumIn(refusal: string, name: NumberName): number | null {
-  const most = refusal.match(`^\`${name}\`: this server allows at most ([\\d.]*\\d)`)?.[1];
-  return most ? Number(most) : null;
-}
-
 /** What only the server knows to be wrong, for the field that it is about. */
-export function mistakesInRefusal(refusal: string): Mistakes | null {
-  for (const name of NUMBER_NAMES) {
-    const most = maximumIn(refusal, name);
-    if (most) return { [name]: `This server allows at most ${whole(most)} ${NUMBERS[name].unit}.` };
-  }
-  if (refusal.startsWith("`device`")) {
+export function mistakesInRefusal({ option, maximum }: Refusal): Mistakes | null {
+  if (option === "device") {
     return { device: "This server has no GPU at the moment. Choose auto, which emulates one." };
   }
-  if (/^(With those of `based_on`|The body is larger)/.test(refusal)) {
+  if (option === "files") {
     return { files: "Together, these files are too large for the server. Remove one." };
   }
-  return null;
+  if (!option || !maximum) return null;
+  return { [option]: `This server allows at most ${whole(maximum)} ${NUMBERS[option].unit}.` };
 }

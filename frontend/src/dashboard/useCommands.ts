@@ -9,7 +9,7 @@ import { findScript, MAX_SCRIPT_BYTES, readScript, tooMuchCode, type Script } fr
 import { withFix } from "./merge";
 import { wantedFiles, type Limit } from "./NextStep";
 import { readNotebook } from "./notebook";
-import { maximumIn, mistakesIn, mistakesInRefusal, NUMBERS, type Mistakes } from "./options";
+import { mistakesIn, mistakesInRefusal, NUMBERS, type Mistakes } from "./options";
 import type { useNotice } from "./useNotice";
 import type { useRuns } from "./useRuns";
 
@@ -69,7 +69,7 @@ export function useCommands(
     setDialog(null);
     attempt(() =>
       sender(next, before).catch((error) => {
-        const refusals = mistakesInRefusal(error.message);
+        const refusals = mistakesInRefusal(error.refusal ?? {});
         if (!refusals) throw error;
         askToMend(next, refusals, before);
       }),
@@ -84,8 +84,8 @@ export function useCommands(
     });
     run(limitedTo(to), undefined, (next) =>
       send(next).catch((error) => {
-        const most = maximumIn(error.message, limit);
-        if (most === null) throw error;
+        const { option, maximum: most } = (error as ApiError).refusal ?? {};
+        if (option !== limit || !most) throw error;
         const allowed = `This server allows at most ${whole(most)} ${NUMBERS[limit].unit}`;
         if (most <= from) {
           throw new Error(`${allowed}, and this run had that. Use fewer steps or less data.`);

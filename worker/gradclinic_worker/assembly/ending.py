@@ -12,6 +12,7 @@ from gradclinic_worker.report import Outcome
 from gradclinic_worker.sandbox import Limits, RunResult
 from gradclinic_worker.submission import SCRIPT_NAME
 from gradclinic_worker.trace.first_pass import ErrorFact
+from gradclinic_worker.wording import format_limit
 
 _ALLOCATION_FAILED = re.compile(
     r"DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc|Cannot allocate memory"
@@ -76,14 +77,11 @@ def describe_ending(
     if result.killed_for == "time":
         return "timeout", f"The script was stopped{where} at its limit of {limits.timeout_s:g} s."
     if card.is_filled_by(error):
-        size_mb = (card.capacity_bytes or 0) // 2**20
-        return (
-            "out-of-memory",
-            f"The script ran out of GPU memory{where}: the card has {size_mb:,} MB.",
-        )
+        size = format_limit(card.capacity_bytes or 0)
+        return "out-of-memory", f"The script ran out of GPU memory{where}: the card has {size}."
     if result.killed_for == "memory" or (result.exit_code != 0 and _lacked_memory(result, error)):
-        limit_mb = limits.memory_bytes // 2**20
-        return "out-of-memory", f"The script ran out of memory{where}: its limit is {limit_mb} MB."
+        size = format_limit(limits.memory_bytes)
+        return "out-of-memory", f"The script ran out of memory{where}: its limit is {size}."
     if result.exit_code == 0:
         caveat = "" if _is_traced(result) else " Its trace broke off, so it was not examined."
         return "ok", f"The script ran to its end.{caveat}"

@@ -5,7 +5,7 @@ from gradclinic_worker.assembly.timeline import lines_at_peak
 from gradclinic_worker.rules import fittings
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
-from gradclinic_worker.wording import format_bytes, format_need, listed
+from gradclinic_worker.wording import format_bytes, format_limit, format_need, listed
 
 _BROKEN = """
     import torch
@@ -105,7 +105,7 @@ def _needs_too_much(case: Case, spot: int, asked_bytes: int) -> bool:
 
 
 def _limit(limit_bytes: int) -> str:
-    return f"The limit is {format_bytes(limit_bytes)}."
+    return f"The limit is {format_limit(limit_bytes)}."
 
 
 def _size_in(message: str, phrase: str) -> int | None:
@@ -117,7 +117,7 @@ def _size_in(message: str, phrase: str) -> int | None:
 def _what_filled_the_card(case: Case) -> str:
     run = case.run
     capacity_bytes = run.memory_limit_bytes
-    sentences = [f"The card has {format_bytes(capacity_bytes)}."]
+    sentences = [f"The card has {format_limit(capacity_bytes)}."]
     peak = max(run.memory.timeline, key=lambda point: point.bytes, default=None)
     shares = sorted(peak.by_category if peak else (), key=lambda share: -share[1])
     if parts := [
@@ -150,7 +150,7 @@ def _on_its_way_there(case: Case) -> Iterator[Diagnosis]:
         spot,
         f"held at least {format_bytes(held_bytes)} when time ran out",
         f"Memory keeps growing, and the script would need {format_need(run.memory)}.",
-        f"The limit is {format_bytes(limit_bytes)}. Keep fewer of this line's results alive at "
+        f"The limit is {format_limit(limit_bytes)}. Keep fewer of this line's results alive at "
         "once, in variables or saved for backward, or make them smaller.",
         evidence={"predicted_peak_bytes": needed_bytes, "limit_bytes": limit_bytes},
     )
