@@ -29,9 +29,10 @@ def diagnose(
     """Run `code` in a sandbox on this machine, and return its report.
 
     `options` are those of a job: `device`, `timeout_s`, `memory_mb`, `gpu_memory_mb`, `fix`,
-    `seed` and `files`. Only `device="cuda"` uses a real GPU. The first call starts the sandbox,
-    which later calls reuse; calls from several threads take turns. A script that fails is a
-    report. `GradclinicError` means that there is none, as when `is_cancelled` returns true.
+    `seed`, `files` and `candidate`. Only `device="cuda"` uses a real GPU. The first call starts
+    the sandbox, which later calls reuse; calls from several threads take turns. A script that
+    fails is a report. `GradclinicError` means that there is none, as when `is_cancelled` returns
+    true.
     """
     submission = Submission(_encoded(code), _checked_options(options))
     require_full_install()

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from gradclinic_worker import verdict
 from gradclinic_worker.assembly.walkthrough import add_walkthrough
 from gradclinic_worker.errors import DeviceUnavailableError
+from gradclinic_worker.fixes.candidate.judge import judge
 from gradclinic_worker.fixes.offer import add_fix
 from gradclinic_worker.intake.decoding import decode
 from gradclinic_worker.progress import Progress
-from gradclinic_worker.report import Report
+from gradclinic_worker.report import Judgement, Report
 from gradclinic_worker.sandbox import Sandbox
 from gradclinic_worker.submission import Submission
 from gradclinic_worker.triage import Triage
@@ -23,6 +24,8 @@ def diagnose(
 ) -> Report:
     report = _examine(submission, sandbox, on_progress, is_cancelled)
     verdict.conclude(report)
+    if submission.options.candidate and report.candidate is None:  # it was refused
+        report.candidate = Judgement(verified=False, verdict="undecided", summary=report.summary)
     return report
 
 
@@ -33,6 +36,8 @@ def _examine(
     is_cancelled: Callable[[], bool],
 ) -> Report:
     options = submission.options
+    if options.candidate:  # the edit is held against our own fixes
+        options = options.model_copy(update={"fix": True})
     if not sandbox.is_running:
         on_progress(Progress(stage="starting", message="Starting the sandbox"))
     if options.device == "cuda" and sandbox.runtime.gpu is None:
@@ -46,6 +51,9 @@ def _examine(
     report = Triage(bench).report()
     if (run := bench.run_behind(report)) is not None:
         add_walkthrough(report, run)
+    search = None
     if options.fix and run is not None:
-        add_fix(report, run, sandbox, on_progress, is_cancelled)
+        search = add_fix(report, run, sandbox, on_progress, is_cancelled)
+    if options.candidate:
+        report.candidate = judge(options.candidate, bench, report, search)
     return report

@@ -13,6 +13,7 @@ Phase = Literal["forward", "backward", "optimizer"]
 Severity = Literal["error", "warning", "note"]
 Basis = Literal["observed", "stand-ins", "reading"]
 Verdict = Literal["clean", "problems", "inconclusive"]
+EditVerdict = Literal["verified", "rejected", "undecided"]
 Figure = bool | int | float | str | None
 
 MAX_TIMELINE_POINTS = 2000
@@ -208,6 +209,20 @@ class Finding(Place):
     question: str = Field(default="", description="What decides between the `alternatives`.")
 
 
+class Judgement(Part):
+    """What the checks of a verified fix say about the edit in the option `candidate`."""
+
+    verified: bool
+    verdict: EditVerdict = Field(description="`undecided` if the runs cannot tell.")
+    summary: str = Field(description="What the pass proves, or the main reason against it.")
+    checks: list[Check] = []
+    code: str = Field(default="", description="The edited script.")
+    diff: str = Field(default="", description="From `source.text` to `code`, and of edited files.")
+    findings: list[Finding] = Field(
+        default=[], description="Those of the edited script. Their lines are lines of `code`."
+    )
+
+
 class SavedTensor(Part):
     name: str = Field(description="The node's own name for it, such as `self` or `result`.")
     shape: list[int] | None = Field(default=None, description="Null once backward has freed it.")
@@ -349,6 +364,7 @@ class Report(Part):
         default=None, description="Of a run with the first finding's fix, if that is verified."
     )
     findings: list[Finding] = Field(default=[], description="Most important first.")
+    candidate: Judgement | None = Field(default=None, description="With the option `candidate`.")
     graph: Graph | None = None
     walkthrough: Walkthrough | None = Field(
         default=None, description="How the graph changes, line by line, around the first finding."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 SCRIPT_NAME = "script.py"
 MAX_CODE_BYTES = 256 * 1024
@@ -38,6 +38,31 @@ class FileContent(BaseModel):
         return base64.b64decode("".join((self.base64 or "").split()), validate=True)
 
 
+class EditedScript(BaseModel):
+    """Someone's own edit of the submitted script."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    code: str = Field(description="The whole text of the edited script.")
+    files: dict[str, FileContent | None] = Field(
+        default={},
+        max_length=MAX_FILES,
+        description="Further files that the edit changes or adds. Null takes one away.",
+    )
+
+    @field_validator("code")
+    @classmethod
+    def _is_a_script(cls, code: str) -> str:
+        if not code.strip():
+            raise ValueError("the edited script is empty")
+        if len(code.encode()) > MAX_CODE_BYTES:
+            raise ValueError(f"the edited script is larger than {MAX_CODE_BYTES // 1024} KiB")
+        return code.removeprefix("\ufeff")
+
+    def files_over(self, files: dict[str, FileContent]) -> dict[str, FileContent]:
+        return {name: file for name, file in (files | self.files).items() if file is not None}
+
+
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -52,6 +77,19 @@ class Options(BaseModel):
     files: dict[str, FileContent] = Field(
         default={}, max_length=MAX_FILES, description="Placed beside the script, by name."
     )
+
+    candidate: EditedScript | None = Field(
+        default=None, description="An edit of the script, to be judged. It turns `fix` on."
+    )
+
+    @field_validator("candidate")
+    @classmethod
+    def _files_fit_together(
+        cls, edited: EditedScript | None, given: ValidationInfo
+    ) -> EditedScript | None:
+        if edited is not None:
+            cls._names_are_plain_relative_paths(edited.files_over(given.data.get("files", {})))
+        return edited
 
     @field_validator("files")
     @classmethod

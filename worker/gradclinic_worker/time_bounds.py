@@ -14,6 +14,8 @@ _MAX_INVESTIGATIONS = 4
 # The first pass, and two that look for the fatal line or repeat a GPU's run under emulation.
 _MAX_FULL_RUNS = 3
 _MAX_CONFINED_CALLS = 6
+# The lines that run before an edit and after it, and its screening, with room for a slow lens.
+_MAX_JUDGING_RUNS = 8
 
 
 def longest_job_s(options: Options, run_start_s: float) -> float:
@@ -30,6 +32,8 @@ def longest_job_s(options: Options, run_start_s: float) -> float:
     starts = _MAX_FULL_RUNS + MAX_REPLAYS + MAX_SCREENINGS + 2
     uncounted_s = (MAX_CANDIDATES + 1) * (starts * run_start_s + 2 * call_s)
     search_s = MAX_SLOWDOWN * search_budget_s(options) + uncounted_s
-    fixing_s = search_s + max(investigation_s, call_s) if options.fix else 0
+    fixing_s = search_s + max(investigation_s, call_s) if options.fix or options.candidate else 0
     reading_s = _MAX_CONFINED_CALLS * call_s
-    return _MAX_INVESTIGATIONS * investigation_s + reading_s + fixing_s + _SLACK_S
+    script_s = _MAX_INVESTIGATIONS * investigation_s + reading_s
+    judging_s = script_s + _MAX_JUDGING_RUNS * full_run_s if options.candidate else 0
+    return script_s + fixing_s + judging_s + _SLACK_S

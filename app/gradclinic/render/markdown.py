@@ -10,7 +10,7 @@ from gradclinic.render.markup import code_block, prose
 from gradclinic.render.text.excerpt import Excerpts, Mark
 from gradclinic.render.text.failure import draw_traceback
 from gradclinic.render.text.sheet import ASCII, Sheet
-from gradclinic_worker.report import Finding, Fix, Place, Report
+from gradclinic_worker.report import Check, Finding, Fix, Judgement, Place, Report
 from gradclinic_worker.verdict import coverage_of, verdict_of
 from gradclinic_worker.wording import counted, format_bytes
 
@@ -57,6 +57,8 @@ def render_markdown(
 def _blocks(report: Report, picture_url: str | None) -> Iterator[str]:
     excerpts = Excerpts(report, script_name=None)
     problems = wording.problems(report)
+    if report.candidate:
+        yield from _judgement(report.candidate)
     for finding in problems[:MAX_FULL_FINDINGS]:
         yield from _finding(excerpts, finding)
     if picture_url:
@@ -127,15 +129,30 @@ def _fix(fix: Fix) -> Iterator[str]:
     verdict = "verified by running it" if fix.verified else "not verified"
     yield f"**Fix** ({verdict}): {_sentence(fix.summary)}"
     yield _block(code_hunks(fix), language="diff")
-    checks = _bullets(
+    if fix.checks:
+        yield _folded("What was checked", _checks(fix.checks))
+
+
+def _judgement(judgement: Judgement) -> Iterator[str]:
+    headline = wording.EDIT_VERDICTS[judgement.verdict]
+    yield f"**{headline}** {prose(judgement.summary, MAX_PARAGRAPH_CHARS)}"
+    if judgement.diff:
+        yield _block(output_lines(judgement.diff), language="diff")
+    yield _checks([check for check in judgement.checks if not check.passed])
+    if passed := [check for check in judgement.checks if check.passed]:
+        yield _folded("Checks that passed", _checks(passed))
+    yield _list("Found in the edited script", [(it, it.title) for it in judgement.findings])
+    yield "**The script before the edit**"
+
+
+def _checks(checks: Sequence[Check]) -> str:
+    return _bullets(
         [
             f"{'Passed' if check.passed else 'Failed'}: {wording.spaced(check.name)}"
             + (f" ({result})" if (result := wording.check_result(check)) else "")
-            for check in fix.checks
+            for check in checks
         ]
     )
-    if checks:
-        yield _folded("What was checked", checks)
 
 
 def _footer(report: Report, report_url: str | None) -> str:

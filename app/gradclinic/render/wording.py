@@ -4,6 +4,7 @@ from gradclinic_worker.report import (
     Basis,
     CardFill,
     Check,
+    EditVerdict,
     Figure,
     Finding,
     ForwardOrigin,
@@ -27,6 +28,11 @@ BASES: dict[Basis, str] = {
     "observed": "",
     "stand-ins": "Seen in a run with made-up stand-ins for the parts that were missing.",
     "reading": "From reading the code, which was not run.",
+}
+EDIT_VERDICTS: dict[EditVerdict, str] = {
+    "verified": "The edit is verified.",
+    "rejected": "The edit is rejected.",
+    "undecided": "The runs cannot tell whether the edit is right.",
 }
 NOTHING_FOUND = "No problems found."
 INCONCLUSIVE = "Inconclusive."

@@ -18,15 +18,15 @@ def add_fix(
     sandbox: Sandbox,
     on_progress: Callable[[Progress], None],
     is_cancelled: Callable[[], bool],
-) -> None:
+) -> Result | None:
     """The first finding gets all the edits, as the others may only show once it is mended."""
     finding = next(iter(report.findings), None)
     if finding is None or finding.severity == "note" or finding.basis == "reading":
-        return
+        return None
     start = Trial(run)
     problem = next((p for p in start.problems if p.code == finding.code), None)
     if problem is None:
-        return
+        return None
     diagnosis = [each.model_copy() for each in report.findings]
     found = f"Found `{finding.code}`" + (f" on line {finding.line}" if finding.line else "")
     on_progress(Progress(stage="fixing", message=f"{found}. {finding.title}", findings=diagnosis))
@@ -48,6 +48,7 @@ def add_fix(
     if finding.basis == "observed" and (rejected := search.rejected_temptation(problem)):
         edit = rejected.attempts[0].proposal.summary
         finding.explanation += f"\n\n{edit} was tried, and is no fix: {rejected.objection}."
+    return result
 
 
 def _fix(candidate: Candidate, result: Result, finding: Finding, program: Program) -> Fix:

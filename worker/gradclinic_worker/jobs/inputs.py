@@ -27,7 +27,7 @@ class Inputs:
     def of(cls, submission: Submission) -> Self:
         options = submission.options
         files = dict(sorted(options.files.items()))
-        given = options.model_dump(exclude_unset=True, exclude={"files"})
+        given = options.model_dump(exclude_unset=True, exclude={"files", "candidate"})
         submitted = Submitted(code=_shown_text(submission.code), files=list(files), **given)
         return cls(
             submitted,

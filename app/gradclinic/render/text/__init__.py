@@ -9,6 +9,7 @@ from gradclinic.render.inert import output_lines, shorten
 from gradclinic.render.text.excerpt import Excerpts
 from gradclinic.render.text.failure import draw_origin, draw_traceback
 from gradclinic.render.text.findings import draw_finding
+from gradclinic.render.text.judgement import draw_judgement
 from gradclinic.render.text.memory import draw_memory
 from gradclinic.render.text.sheet import MAX_LINE_CHARS, UNICODE, Glyphs, Sheet
 from gradclinic.render.text.stderr import unshown_stderr
@@ -28,6 +29,9 @@ def render_text(
     """Styled lines of at most `columns` cells; `.plain` is the report without colour."""
     sheet = Sheet(columns, glyphs)
     excerpts = Excerpts(report, script_name)
+    if report.candidate:
+        draw_judgement(sheet, report)
+        sheet.heading("The script before the edit")
     _draw_answer(sheet, excerpts, report)
     if report.traceback:
         sheet.heading("Traceback")

@@ -4,7 +4,7 @@ from gradclinic.render import wording
 from gradclinic.render.inert import split_lines
 from gradclinic.render.text.excerpt import Excerpts
 from gradclinic.render.text.sheet import Sheet
-from gradclinic_worker.report import Finding, Fix, Severity
+from gradclinic_worker.report import Check, Finding, Fix, Severity
 
 SEVERITY_STYLES: dict[Severity, str] = {
     "error": "bold red",
@@ -33,11 +33,11 @@ def draw_finding(sheet: Sheet, excerpts: Excerpts, finding: Finding) -> None:
     for number, edit in enumerate(finding.alternatives, 1):
         sheet.blank()
         sheet.prose((f"possible edit {number} (not verified): {edit.summary}", "bold"))
-        _draw_diff(sheet, edit)
+        draw_diff(sheet, edit.diff)
 
 
-def _draw_diff(sheet: Sheet, fix: Fix) -> None:
-    lines = split_lines(fix.diff.rstrip("\r\n"))
+def draw_diff(sheet: Sheet, diff: str) -> None:
+    lines = split_lines(diff.rstrip("\r\n"))
     has_header = lines[0].startswith("--- ")
     for line in lines[2:] if has_header else lines:
         sheet.verbatim(line, _DIFF_STYLES.get(line[:1], ""))
@@ -47,9 +47,13 @@ def _draw_fix(sheet: Sheet, fix: Fix) -> None:
     sheet.blank()
     verdict = ("fix (verified)", "bold green") if fix.verified else ("fix (not verified)", "bold")
     sheet.prose(verdict, (f": {fix.summary}", "bold"))
-    _draw_diff(sheet, fix)
+    draw_diff(sheet, fix.diff)
+    draw_checks(sheet, fix.checks)
+
+
+def draw_checks(sheet: Sheet, checks: list[Check]) -> None:
     sheet.blank()
-    for check in fix.checks:
+    for check in checks:
         sign = (sheet.glyphs.passed, "green") if check.passed else (sheet.glyphs.failed, "red")
         result = wording.check_result(check)
         name = wording.spaced(check.name)

@@ -1,0 +1,91 @@
+"""What is known about the edit that is being judged."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from gradclinic_worker.fixes.choosing import is_singled_out
+from gradclinic_worker.fixes.edits import Keeps, Proposal
+from gradclinic_worker.fixes.search import Candidate, Result
+from gradclinic_worker.fixes.trial import Attempt, Trial
+from gradclinic_worker.report import Check
+from gradclinic_worker.rules.rule import Diagnosis
+
+_WEAKEST_FIRST: tuple[Keeps, ...] = ("nothing", "first-loss", "forward", "results")
+# For a problem whose rule has no edit. Any other may need another forward pass.
+_KEEPS: dict[str, Keeps] = {
+    **dict.fromkeys(("graph-retained", "grad-cycle", "tensor-retained"), "results"),
+    **dict.fromkeys(
+        (
+            "backward-twice",
+            "checkpoint-mismatch",
+            "custom-function-gradient",
+            "graph-grows",
+            "inplace-leaf",
+            "inplace-modified",
+            "missing-create-graph",
+            "missing-zero-grad",
+            "nan-backward",
+            "non-leaf-grad",
+        ),
+        "first-loss",
+    ),
+}
+
+
+class Doubt(Check):
+    """A check that leaves the question open if it fails. Any other rejects the edit."""
+
+    @classmethod
+    def of(cls, check: Check) -> "Doubt":
+        return cls(**dict(check))
+
+
+@dataclass(frozen=True)
+class Edit:
+    before: Trial
+    after: Trial
+    search: Result | None
+    """For gradclinic's own fixes of the script before."""
+
+    @property
+    def problem(self) -> Diagnosis:
+        """Without a code if no rule found one."""
+        return next(iter(self.before.problems), Diagnosis("note", 0, "", "", ""))
+
+    @property
+    def mends_nothing(self) -> bool:
+        return not self.before.problems and self.before.run.outcome in ("ok", "timeout")
+
+    @property
+    def own_fixes(self) -> list[Candidate]:
+        return self.search.sound if self.search else []
+
+    @cached_property
+    def open_question(self) -> str | None:
+        """Why none of `own_fixes` is known to be the right one."""
+        if self.search is None or not self.own_fixes:
+            return None
+        checks = is_singled_out(self.own_fixes[0], self.search)
+        return next((each.detail for each in checks if not each.passed), None)
+
+    @cached_property
+    def attempt(self) -> Attempt:
+        """A person's edit has no proposal, so it is allowed whatever a rule's edit would be."""
+        allowed = [each for problem in self.before.problems for each in _proposals(problem)]
+        allowed += [each.proposal for fix in self.own_fixes for each in fix.attempts]
+        keeps = min((each.keeps for each in allowed), key=_WEAKEST_FIRST.index, default=None)
+        proposal = Proposal(
+            "",
+            [],
+            keeps or ("results" if self.mends_nothing else "first-loss"),
+            may_cut=any(each.may_cut for each in allowed),
+            cuts_failed_loss=any(each.cuts_failed_loss for each in allowed),
+        )
+        only = next((fix.attempts for fix in self.own_fixes if len(fix.attempts) == 1), ())
+        exact_text = only[0].exact_text if only else None
+        return Attempt(self.problem, proposal, self.before, self.after, exact_text)
+
+
+def _proposals(problem: Diagnosis) -> list[Proposal]:
+    keeps = _KEEPS.get(problem.code, "nothing")
+    return problem.proposals or [Proposal("", [], keeps, may_cut=keeps != "results")]
