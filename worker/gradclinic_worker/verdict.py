@@ -8,9 +8,9 @@ from gradclinic_worker.wording import counted
 _UNFINISHED: dict[Outcome, str] = {
     "exception": "What comes after the error did not run, so it was not checked.",
     "crashed": "What comes after the crash did not run, so it was not checked.",
-    "timeout": "Only the run up to the time limit was checked{steps}. To check the rest, raise "
+    "timeout": "The checks covered only {part}. To check the rest, raise "
     "`timeout_s` (`--timeout-s` on the command line), or let the script do less.",
-    "out-of-memory": "Only the run up to the memory limit was checked{steps}. To check the rest, "
+    "out-of-memory": "The checks covered only {part}. To check the rest, "
     "raise {memory_option}, or let the script use less memory.",
     "not-runnable": "The code could not be run to its end, so most checks were not made. They "
     "need code that runs by itself.",
@@ -79,7 +79,7 @@ def _evident_gaps(report: Report) -> list[str]:
         option = "gpu_memory_mb" if is_card_full else "memory_mb"
         gaps.append(
             unfinished.format(
-                steps=f", with {counted(steps, 'optimizer step')}" if steps else "",
+                part=counted(steps, "optimizer step") if steps else "the run up to the limit",
                 memory_option=f"`{option}` (`--{option.replace('_', '-')}` on the command line)",
             )
         )
