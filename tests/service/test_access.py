@@ -163,3 +163,16 @@ def test_a_public_address_alone_lets_strangers_read_and_no_more(make_api, queue)
     assert page_url in api.get(f"{path}/report.md", headers=stranger).text
     assert api.delete(path, headers=stranger).status_code == 403
     assert api.post("/v1/jobs", json=JOB, headers=stranger).status_code == 403
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1:8000", "203.0.113.5", "localhost"])
+@pytest.mark.parametrize("header", ["X-Forwarded-For", "Forwarded", "X-Real-IP"])
+def test_a_visitor_through_the_proxy_is_not_the_owner_under_any_host(make_api, host, header):
+    api = make_api(public_url="https://clinic.example", allowed_hosts=["inside.example"])
+    job_id = submit(api, files={"a.csv": {"text": "private rows"}})
+    visitor = {"Host": host, header: "192.0.2.7"}
+    rerun = {"code": "print(open('a.csv').read())", "based_on": job_id}
+
+    assert api.get(f"/v1/jobs/{job_id}", headers=visitor).status_code == 200
+    assert api.post("/v1/jobs", json=rerun, headers=visitor).status_code == 403
+    submit(api, headers=visitor | {"Host": "inside.example"}, **rerun)

@@ -13,6 +13,8 @@ from gradclinic.api.origin import host_name, is_own_host
 from gradclinic_worker.jobs.record import LOCAL_CLIENT, Record
 from gradclinic_worker.settings import Settings
 
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
+
 _bearer = HTTPBearer(scheme_name="key", description="One of GRADCLINIC_API_KEYS.", auto_error=False)
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
@@ -24,7 +26,7 @@ async def identify(request: Request, context: CurrentContext, credentials: Crede
         return _key_holder(credentials, settings)
     if settings.public:
         return _address(request)
-    if not is_own_host(host_name(request), settings):
+    if _came_by_the_public_address(request, settings):
         # The public address is there for links. Whoever follows one is not the owner.
         raise HTTPException(
             403,
@@ -55,6 +57,16 @@ def check_may_change(record: Record, caller: str, token: str | None, settings: S
             "Only its submitter may cancel or delete a job, or base another on it. Use the same "
             "API key, or send back the Job-Token header that came with the job.",
         )
+
+
+def _came_by_the_public_address(request: Request, settings: Settings) -> bool:
+    name = host_name(request)
+    if not is_own_host(name, settings):
+        return True
+    # A proxy's visitor may use its IP address, and many a proxy puts 127.0.0.1 into `Host`.
+    is_proxied = any(header in request.headers for header in _PROXY_HEADERS)
+    is_allowed = name in (allowed.lower() for allowed in settings.allowed_hosts)
+    return bool(settings.public_url) and is_proxied and not is_allowed
 
 
 def _key_holder(credentials: HTTPAuthorizationCredentials | None, settings: Settings) -> str:

@@ -217,8 +217,6 @@ async def _options_of(
     job_id: str, caller: str, token: str | None, context: Context
 ) -> dict[str, Any]:
     """What a job was given, files and all, for someone who has the right to them."""
-    # Files first: if the job is still there afterwards, then so were they.
-    files = await context.store.files(job_id) if _JOB_ID.fullmatch(job_id) else {}
     record = await _find(job_id, context)
     check_may_change(record, caller, token, context.settings)
     submitted = record.job.submission
@@ -228,6 +226,8 @@ async def _options_of(
             "`based_on`: that job was stored by an earlier release, which did not keep files and "
             "options. Send them again, without `based_on`.",
         )
+    files = await context.store.files(job_id)
+    await _find(job_id, context)  # If the job is still there, then so were its files.
     return submitted.model_dump(exclude={"code"}, exclude_defaults=True) | {"files": files}
 
 
