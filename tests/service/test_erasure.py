@@ -1,5 +1,6 @@
 """What is deleted or has expired leaves the disk, and a lower retention reaches stored jobs."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -102,3 +103,31 @@ def test_a_forgotten_or_higher_retention_changes_no_job(make_api, queue, store, 
     Upkeep(store, Settings(**settings)).review_jobs()
 
     assert store.ttl(f"gradclinic:job:{job_id}") / DAY_S == pytest.approx(365, abs=0.1)
+
+
+def test_a_job_that_an_operator_pinned_outlives_an_upgrade(api, queue, store):
+    job_id = submit(api)
+    finish(queue, queue.claim("cpu"))
+    store.persist(f"gradclinic:job:{job_id}")
+    store.delete("gradclinic:erasures")  # As the first release left it.
+
+    Upkeep(store, Settings()).review_jobs()
+
+    assert store.ttl(f"gradclinic:job:{job_id}") == -1
+
+
+def test_two_processes_neither_repeat_nor_fail_each_others_erasure(api, store, disk, upkeep):
+    api.delete(f"/v1/jobs/{submit(api)}")
+    store.config_set("rdb-key-save-delay", 20_000)
+    other = Upkeep(store, Settings())
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Upkeep.erase, [upkeep, other]))
+        store.config_set("rdb-key-save-delay", 60_000_000)
+        erasing = pool.submit(upkeep.erase)
+        wait_until(lambda: store.info("persistence")["aof_rewrite_in_progress"])
+        try:
+            assert not other.erase_if_due()
+        finally:
+            store.config_set("appendonly", "no")  # This ends the rewrite.
+        erasing.result()

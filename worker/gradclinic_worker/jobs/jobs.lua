@@ -291,7 +291,9 @@ function operations.review(retention_ms, ...)
     if job and (cut_ms > 0 or not call('ZSCORE', key('erasures'), record)) then
       call('ZREM', key('erasures'), record)
       call('HSET', record, 'retention_ms', job.retention_ms - cut_ms)
-      keep(job, is_open(job) and 'inf' or math.max(1, now_ms + call('PTTL', record) - cut_ms))
+      -- No expiry: the job has not ended, or an operator chose to keep it.
+      local left_ms = call('PTTL', record)
+      keep(job, left_ms < 0 and 'inf' or math.max(1, now_ms + left_ms - cut_ms))
       if cut_ms > 0 then shortened = shortened + 1 end
     end
   end

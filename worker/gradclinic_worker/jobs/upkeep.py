@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from redis import Redis, RedisError, ResponseError
@@ -82,22 +83,26 @@ class Upkeep:
     def erase(self, patience_s: float = math.inf) -> None:
         """Have Redis write its files anew, and so without what is deleted or has expired."""
         deadline = time.monotonic() + patience_s
-        self._wait_for_writing(deadline)  # One that is under way may have begun too early.
         # The mark outlives a failure or a kill, so that the next process makes up for it.
         mark = self._script(args=["begin_erasure"])
         self._rewritten_at = time.monotonic()
         before = self._redis.info()
         if before["aof_enabled"]:
-            self._redis.bgrewriteaof()
-            self._wait_for_writing(deadline)
+            self._write(self._redis.bgrewriteaof, deadline)
         if self._takes_snapshots():
-            self._redis.bgsave()
-            self._wait_for_writing(deadline)
+            self._write(self._redis.bgsave, deadline)
         after = self._redis.info()
         statuses = {after["aof_last_bgrewrite_status"], after["rdb_last_bgsave_status"]}
         if statuses != {"ok"} or after["run_id"] != before["run_id"]:
             raise RedisError("Redis did not rewrite its files, so deleted text is still on disk")
         self._script(args=["end_erasure", mark])
+
+    def erase_if_due(self) -> bool:
+        # The mark of another process's erasure is no reason for one: the two would never stop.
+        is_due = not self._is_writing() and self.is_erasure_due()
+        if is_due:
+            self.erase()
+        return is_due
 
     def _run(self) -> None:
         has_started, failure = False, ""
@@ -106,10 +111,9 @@ class Upkeep:
                 self.warn_of_little_room()
                 if not has_started:
                     self.review_jobs()
-                # At a start too: earlier releases kept no list of what they deleted.
-                if not has_started or self.is_erasure_due():
                     has_started = True
-                    self.erase()
+                    self.erase()  # Earlier releases kept no list of what they deleted.
+                elif self.erase_if_due():
                     failure = ""
             except (RedisError, KeyError) as error:  # A hosted Redis may leave fields out of INFO.
                 if failure != (failure := str(error)):
@@ -126,9 +130,23 @@ class Upkeep:
         except ResponseError:  # Hosted Redis often has no CONFIG.
             return False
 
-    def _wait_for_writing(self, deadline: float) -> None:
+    def _write(self, command: Callable[[], object], deadline: float) -> None:
+        while True:
+            self._wait_for_writing(deadline)  # One that is under way may have begun too early.
+            try:
+                command()
+                break
+            except ResponseError as error:
+                if "in progress" not in str(error):  # Else another process was just ahead.
+                    raise
+        self._wait_for_writing(deadline)
+
+    def _is_writing(self) -> bool:
         signs = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
-        while any(map(self._redis.info("persistence").get, signs)):
+        return any(map(self._redis.info("persistence").get, signs))
+
+    def _wait_for_writing(self, deadline: float) -> None:
+        while self._is_writing():
             if time.monotonic() > deadline:
                 raise RedisError("Redis is still writing its files")
             time.sleep(0.05)
