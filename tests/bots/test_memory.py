@@ -2,11 +2,14 @@
 
 import asyncio
 import time
+from unittest.mock import AsyncMock
 
 import pytest
 
 from gradclinic.bots.case import Case
 from gradclinic.bots.ledger import DAY_S, Ledger
+from gradclinic.bots.outbox import Outbox
+from gradclinic.bots.polling import Poller
 from gradclinic.bots.post import Post
 from gradclinic.bots.repositories import Repositories
 from gradclinic_worker.jobs.connection import connect_async
@@ -70,5 +73,21 @@ def test_a_lower_retention_reaches_stored_cases():
 
         assert await shorter.get("10") is None
         assert await redis.ttl("gradclinic:bot:github:case:2") == pytest.approx(5 * DAY_S, abs=600)
+
+    on_an_empty_store(test)
+
+
+def test_an_old_question_is_still_read_again_within_hours():
+    async def test(redis):
+        ledger = Ledger(redis, "discourse", 30, dry_run=False)
+        ask = Post(id="1", thread="1")
+        await ledger.save(Case(ask=ask, is_wanted=True, changed_at=time.time() - 20 * DAY_S))
+        await ledger.watch("1", after_s=-1)
+        forum = AsyncMock(**{"read_posts.return_value": [ask]})
+
+        await Poller(forum, Outbox(redis, "discourse"), ledger, 10)._read_one_case_again()
+
+        due_at = await redis.zscore("gradclinic:bot:discourse:watched", "1")
+        assert due_at - time.time() == pytest.approx(2 * 3600, abs=600)
 
     on_an_empty_store(test)

@@ -14,6 +14,9 @@ from gradclinic.bots.post import Post
 # 500 posts, in half of the requests that a user's key has in a minute.
 MAX_PAGES = 10
 LONGEST_PAUSE_S = 300.0
+# A report stays open until its post is read again. With fewer, 360 posts would use up the 2,880
+# requests that a user's key has in a day.
+MAX_POLLS_UNREAD = 720
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +73,8 @@ class Poller:
             await self.ledger.unwatch(post_id)
             return
         # Most changes come early, so each look waits longer than the last.
-        await self.ledger.watch(post_id, max(self.interval_s, (time.time() - case.changed_at) / 2))
+        pause_s = min((time.time() - case.changed_at) / 2, MAX_POLLS_UNREAD * self.interval_s)
+        await self.ledger.watch(post_id, max(self.interval_s, pause_s))
         for known, post in zip(
             case.posts, await self.discourse.read_posts(case.posts), strict=True
         ):

@@ -81,6 +81,7 @@ class Runs:
                 idempotency_key=f"{case.ask.id}:{reading.digest}:{options.model_dump_json()}",
             )
         except RefusedError as refusal:
+            log.warning("the job has to wait", extra={"post": case.ask.id, "reason": str(refusal)})
             raise NotYetError(refusal.retry_after_s) from None
         case.jobs[reading.digest] = record.job.id
         await self.ledger.save(case)
