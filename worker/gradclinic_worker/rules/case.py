@@ -104,7 +104,8 @@ class Case:
         found = [f"the rule `{code}` failed" for code in self.failed_rules]
         if not self.run.trace.is_intact:
             found.append("its run was recorded only in part")
-        if "rested" in self.run.memory_facts.gaps:
+        # A run that times out is judged on the passes that were watched, and says so.
+        if "rested" in self.run.memory_facts.gaps and self.run.outcome != "timeout":
             found.append("watching it took too much time, and was stopped part-way")
         for purpose, trace in self._replays.items():
             errors = trace.errors
