@@ -1,14 +1,12 @@
 """`gradclinic run`: gets the report and prints it."""
 
 import json
-import os
-from http import HTTPStatus
 from typing import Any
 
 import typer
 from pydantic import ValidationError
 
-import gradclinic
+from gradclinic._dispatch import diagnose_at
 from gradclinic.cli import terminal
 from gradclinic.render.html import render_html
 from gradclinic.render.markdown import render_markdown
@@ -22,19 +20,7 @@ def obtain(code: bytes, options: dict[str, Any], *, server: str | None, quiet: b
     _check(options)
     with terminal.progress(quiet) as say:
         options = options | {"on_progress": lambda progress: say(progress.message)}
-        if server is None:
-            return gradclinic.diagnose(code, **options)
-        return _ask_server(server, code, options)
-
-
-def _ask_server(url: str, code: bytes, options: dict[str, Any]) -> Report:
-    try:
-        with gradclinic.Client(url, os.environ.get("GRADCLINIC_API_KEY")) as client:
-            return client.diagnose(code, **options)
-    except gradclinic.GradclinicError as error:
-        if error.status == HTTPStatus.UNAUTHORIZED:
-            terminal.fail("The server needs one of its API keys. Put it in GRADCLINIC_API_KEY.")
-        raise
+        return diagnose_at(server, code, **options)
 
 
 def show(report: Report, report_format: str, *, script_name: str) -> None:

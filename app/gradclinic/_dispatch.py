@@ -1,0 +1,22 @@
+"""A diagnosis where the user asked for it: on the server that they named, or else here."""
+
+import os
+from http import HTTPStatus
+from typing import Any
+
+import gradclinic
+from gradclinic._errors import GradclinicError
+from gradclinic_worker.report import Report
+
+
+def diagnose_at(server: str | None, code: str | bytes, **options: Any) -> Report:
+    if server is None:
+        return gradclinic.diagnose(code, **options)
+    try:
+        with gradclinic.Client(server, os.environ.get("GRADCLINIC_API_KEY")) as client:
+            return client.diagnose(code, **options)
+    except GradclinicError as error:
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            message = "The server needs one of its API keys. Put it in GRADCLINIC_API_KEY."
+            raise GradclinicError(message, status=error.status) from None
+        raise

@@ -1,0 +1,1 @@
+"""`gradclinic mcp`: the tools that coding assistants call."""

@@ -1,0 +1,50 @@
+"""Runs a diagnosis for a tool call, with its progress and its cancellation."""
+
+import itertools
+import math
+import threading
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from mcp.server.mcpserver import Context
+
+from gradclinic._dispatch import diagnose_at
+from gradclinic.render.inert import inert
+from gradclinic_worker.progress import Progress
+from gradclinic_worker.report import Report
+
+
+async def run_job(
+    context: Context, server: str | None, code: bytes, options: dict[str, Any]
+) -> Report:
+    sender, messages = anyio.create_memory_object_stream[str](math.inf)
+    is_over = threading.Event()
+
+    def on_progress(progress: Progress) -> None:
+        with suppress(anyio.BrokenResourceError):  # the call was cancelled
+            anyio.from_thread.run_sync(sender.send_nowait, inert(progress.message))
+
+    def work() -> Report:
+        return diagnose_at(
+            server, code, on_progress=on_progress, is_cancelled=is_over.is_set, **options
+        )
+
+    async def pass_on_progress() -> None:
+        """A cancellation ends this task, which then tells the thread."""
+        steps = itertools.count(1)
+        try:
+            with messages:
+                async for message in messages:
+                    await context.report_progress(next(steps), message=message)
+        finally:
+            is_over.set()
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(pass_on_progress)
+            with sender:
+                report = await anyio.to_thread.run_sync(work)
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+    return report
