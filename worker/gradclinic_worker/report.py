@@ -217,7 +217,7 @@ class Judgement(Part):
     summary: str = Field(description="What the pass proves, or the main reason against it.")
     checks: list[Check] = []
     code: str = Field(default="", description="The edited script.")
-    diff: str = Field(default="", description="From `source.text` to `code`, and of edited files.")
+    diff: str = Field(default="", description="Of the script. Other edited files are only named.")
     findings: list[Finding] = Field(
         default=[], description="Those of the edited script. Their lines are lines of `code`."
     )

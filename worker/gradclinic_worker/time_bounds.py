@@ -2,7 +2,7 @@
 
 from gradclinic_worker import confined
 from gradclinic_worker.fixes.contest import MAX_SCREENINGS
-from gradclinic_worker.fixes.search import MAX_CANDIDATES, search_budget_s
+from gradclinic_worker.fixes.search import MAX_ALTERNATIVES, MAX_CANDIDATES, search_budget_s
 from gradclinic_worker.investigation import MAX_REPLAYS, limits_of, replay_budget_s
 from gradclinic_worker.sandbox.inside.limits import MAX_SLOWDOWN
 from gradclinic_worker.submission import Options
@@ -14,8 +14,8 @@ _MAX_INVESTIGATIONS = 4
 # The first pass, and two that look for the fatal line or repeat a GPU's run under emulation.
 _MAX_FULL_RUNS = 3
 _MAX_CONFINED_CALLS = 6
-# The lines that run before an edit and after it, and its screening, with room for a slow lens.
-_MAX_JUDGING_RUNS = 8
+# Three for the lines that run, and two screenings for each fix that an edit is compared with.
+_MAX_JUDGING_RUNS = 3 + 2 * MAX_ALTERNATIVES
 
 
 def longest_job_s(options: Options, run_start_s: float) -> float:

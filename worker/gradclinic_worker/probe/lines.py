@@ -44,6 +44,7 @@ class LineTracer:
         self.listeners: list[LineListener] = []
         self.on_pulse: Callable[[], None] = self.clear_log
         """Called about every millisecond, between two lines."""
+        self.on_exception: Callable[[BaseException, FrameType], None] | None = None
         self.pulses_on_new_line = False
         self.has_tensor_work = False
         """Since the last pulse. While the tracer is on, to set it is all the notice needed."""
@@ -137,7 +138,7 @@ class LineTracer:
         hits, cells, listeners = self.hits, self._cells, self.listeners
         append_to_log, count_references = self.log.extend, sys.getrefcount
 
-        def on_event(frame: FrameType, event: str, _: object) -> Any:
+        def on_event(frame: FrameType, event: str, detail: Any) -> Any:
             if event == "line":
                 spot = first_spots[frame.f_code.co_filename] + frame.f_lineno
                 hit = hits[spot] = hits.get(spot, 0) + 1
@@ -145,6 +146,8 @@ class LineTracer:
                 spot = spot_of(frame.f_back) or cells[SPOT]
                 hit = hits.get(spot, 0)
             else:
+                if event == "exception" and self.on_exception:
+                    self.on_exception(detail[1], frame)
                 return on_event
             for listener in listeners:
                 listener(cells[SPOT], spot, frame)

@@ -77,7 +77,7 @@ class Edit:
         proposal = Proposal(
             "",
             [],
-            keeps or ("results" if self.mends_nothing else "first-loss"),
+            keeps or ("nothing" if self.mends_nothing else "first-loss"),
             may_cut=any(each.may_cut for each in allowed),
             cuts_failed_loss=any(each.cuts_failed_loss for each in allowed),
         )

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gradclinic_worker.card import Card
-from gradclinic_worker.fixes import verifier
-from gradclinic_worker.fixes.candidate import likeness, telling
+from gradclinic_worker.fixes.candidate import telling
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
+from gradclinic_worker.fixes.candidate.weighing import Weighed, weigh
 from gradclinic_worker.fixes.search import Result
 from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.intake.patches import unified_diff
@@ -38,19 +38,22 @@ def judge(
     new_bench = _bench_for(edited, bench, old_run)
     new_report = Triage(new_bench).report()
     new_run = new_bench.run_behind(new_report)
-    checks = list(_obstacles(report, old_run, new_report, new_run))
-    edit = None
-    if old_run and new_run and not checks:
-        edit = Edit(Trial(old_run), Trial(new_run), search)
-        checks = [*verifier.verify([edit.attempt]), *likeness.checks(edit)]
-    verdict = telling.verdict(checks)
+    edit, weighed = None, Weighed(list(_obstacles(report, old_run, new_report, new_run)), "")
+    if old_run and new_run and not weighed.checks:
+        new_bench.on_progress(Progress(stage="fixing", message="Comparing the runs"))
+        weighed = weigh(edit := Edit(Trial(old_run), Trial(new_run), search))
+        weighed.checks.extend(_as_written(report, new_report, new_run))
+    verdict = telling.verdict(weighed.checks)
     return Judgement(
         verified=verdict == "verified",
         verdict=verdict,
-        summary=telling.summary(checks, edit),
-        checks=[Check(**dict(each)) for each in checks],
+        summary=telling.proof(edit, weighed.compared)
+        if edit and verdict == "verified"
+        else telling.objection(weighed.checks, edit),
+        checks=[Check(**dict(each)) for each in weighed.checks],
         code=new_report.source.text,
-        diff=unified_diff(report.source.text, new_report.source.text, SCRIPT_NAME),
+        diff=unified_diff(report.source.text, new_report.source.text, SCRIPT_NAME)
+        + "".join(_notes_on_files(edited)),
         findings=new_report.findings,
     )
 
@@ -70,8 +73,37 @@ def _obstacles(
     old: Report, old_run: Investigation | None, new: Report, new_run: Investigation | None
 ) -> Iterator[Check]:
     """What keeps the two runs from being compared."""
-    if old_run is None or old.used_stand_ins or old.outcome == "not-runnable":
-        detail = "the script before the edit cannot run by itself, so there is nothing to compare"
-        yield Doubt(name="whole script", passed=False, detail=detail)
-    elif new_run is None or new.used_stand_ins or new.outcome == "not-runnable":
-        yield Check(name="outcome", passed=False, detail="it cannot run by itself")
+    if not _is_whole(old, old_run):
+        detail = f"the script before the edit cannot run by itself{_why(old)}"
+        advice = "There is nothing to compare with, so diagnose the edited script alone"
+        yield Doubt(name="whole script", passed=False, detail=f"{detail}. {advice}")
+    elif not _is_whole(new, new_run):
+        # A script that failed early may never have come to the file or module that it lacks.
+        words = (each.name.partition(".")[0] for each in new.missing if each.kind != "name")
+        kind = Doubt if any(each in old.source.text for each in words) else Check
+        yield kind(name="outcome", passed=False, detail=f"it cannot run by itself{_why(new)}")
+
+
+def _is_whole(report: Report, run: Investigation | None) -> bool:
+    return run is not None and not report.used_stand_ins and report.outcome != "not-runnable"
+
+
+def _why(report: Report) -> str:
+    if report.missing:
+        return f", as it lacks the {report.missing[0].kind} `{report.missing[0].name}`"
+    return f" ({report.summary.removesuffix('.')})" if report.summary else ""
+
+
+def _as_written(old: Report, new: Report, run: Investigation) -> Iterator[Check]:
+    """An import that only the repairs have added is still missing from the user's file."""
+    known = {each.description for each in old.repairs}
+    needed = [each.description for each in new.repairs if each.description not in known]
+    if needed and run.program.text.split() != run.program.source.split():
+        detail = f"it ran only after a repair, which your file needs too: {needed[0].rstrip('.')}"
+        yield Doubt(name="runs as written", passed=False, detail=detail)
+
+
+def _notes_on_files(edited: EditedScript) -> Iterator[str]:
+    """Without their content, which a link to a report must not give away."""
+    for name in sorted(edited.files):
+        yield f"Files a/{name} and b/{name} differ\n"

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from gradclinic_worker.fixes.trial import Attempt
+from gradclinic_worker.fixes.trial import Attempt, Trial
 from gradclinic_worker.report import Check
 from gradclinic_worker.trace.effects import Fingerprint
 from gradclinic_worker.wording import counted
@@ -50,7 +50,7 @@ def _first_loss(attempt: Attempt) -> Iterator[Check]:
     if old is None:
         return
     scale = _EPSILON_SCALE if attempt.problem.code.startswith("nan") else 0.0
-    passed = new is not None and _difference(old, new, scale) <= _FIRST_LOSS_TOLERANCE
+    passed = new is not None and difference(old, new, scale) <= _FIRST_LOSS_TOLERANCE
     detail = "" if passed else "it computes another loss"
     yield Check(name="first loss", passed=passed, before=old, after=new, detail=detail)
 
@@ -64,7 +64,7 @@ def _every_loss(attempt: Attempt) -> Iterator[Check]:
             detail = "the script stopped before its first loss, so there are none to compare"
             yield Check(name="losses", passed=True, detail=detail)
         return
-    wrong = [(n, pair) for n, pair in enumerate(pairs, 1) if _difference(*pair) > _TOLERANCE]
+    wrong = [(n, pair) for n, pair in enumerate(pairs, 1) if difference(*pair) > _TOLERANCE]
     number, (old, new) = wrong[0] if wrong else (len(pairs), pairs[-1] if pairs else (None, None))
     if wrong:
         detail = f"the losses differ, from backward {number} on"
@@ -81,12 +81,9 @@ def _printed_numbers(attempt: Attempt) -> Iterator[Check]:
     before, after = attempt.before, attempt.after
     if not (before.has_ended and after.has_ended):
         return
-    if _MEASURES_ITSELF.search(before.run.program.text):
+    if measures_itself(before):
         return
-    old, new = (
-        [float(each) for each in _NUMBER.findall(_TENSOR_DETAILS.sub("", trial.run.result.stdout))]
-        for trial in (before, after)
-    )
+    old, new = printed(before), printed(after)
     passed = len(old) == len(new) and all(
         repr(a) == repr(b) or math.isclose(a, b, rel_tol=_PRINTED_TOLERANCE, abs_tol=_TOLERANCE)
         for a, b in zip(old, new, strict=True)
@@ -96,6 +93,14 @@ def _printed_numbers(attempt: Attempt) -> Iterator[Check]:
         yield Check(
             name="printed numbers", passed=passed, before=len(old), after=len(new), detail=detail
         )
+
+
+def measures_itself(trial: Trial) -> bool:
+    return bool(_MEASURES_ITSELF.search(trial.run.program.text))
+
+
+def printed(trial: Trial) -> list[float]:
+    return list(map(float, _NUMBER.findall(_TENSOR_DETAILS.sub("", trial.run.result.stdout))))
 
 
 def _gradients(attempt: Attempt, first_only: bool) -> Iterator[Check]:
@@ -112,7 +117,7 @@ def _gradients(attempt: Attempt, first_only: bool) -> Iterator[Check]:
         pairs = [(old[moment][key], new[moment][key]) for key in keys]
         old_norm, new_norm = (math.hypot(*(p[i][0] or 0 for p in pairs)) for i in (0, 1))
         for one, other in pairs:
-            worst = max(worst, (_distance(one, other, floor=old_norm / 100), moment))
+            worst = max(worst, (distance(one, other, floor=old_norm / 100), moment))
         norms = old_norm, new_norm
         if worst[0] > _TOLERANCE:
             break
@@ -132,13 +137,13 @@ def _gradients(attempt: Attempt, first_only: bool) -> Iterator[Check]:
     )
 
 
-def _distance(one: Fingerprint, other: Fingerprint, floor: float) -> float:
+def distance(one: Fingerprint, other: Fingerprint, floor: float) -> float:
     """Against the tensor's norm; or against `floor`, if the tensor is only rounding noise."""
     scale = max(one[0] or 0.0, floor)
-    return max(_difference(a, b, scale) for a, b in zip(one, other, strict=False))
+    return max(difference(a, b, scale) for a, b in zip(one, other, strict=False))
 
 
-def _difference(one: float | None, other: float | None, scale: float = 0.0) -> float:
+def difference(one: float | None, other: float | None, scale: float = 0.0) -> float:
     if one is None or other is None:
         return float(one is not other)
     gap = abs(one - other)

@@ -56,9 +56,11 @@ def reach(before: Trial, after: Trial, proposals: Sequence[Proposal]) -> Iterato
     )
 
 
-def steps(before: Trial, after: Trial) -> Iterator[Check]:
+def steps(before: Trial, after: Trial, reads_text: bool = True) -> Iterator[Check]:
     old, new = before.effects.optimizers, after.effects.optimizers
-    is_sound = _steps_stand_as_they_stood(before.run.program.text, after.run.program.text)
+    is_sound = not reads_text or _steps_stand_as_they_stood(
+        before.run.program.text, after.run.program.text
+    )
     if not (old or new) and is_sound:
         return
     if "timeout" in (before.run.outcome, after.run.outcome):  # then the clock sets the counts

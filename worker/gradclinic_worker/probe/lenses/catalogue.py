@@ -7,6 +7,7 @@ from gradclinic_worker.probe.lenses.gradients import GradientLens
 from gradclinic_worker.probe.lenses.holders import HolderLens
 from gradclinic_worker.probe.lenses.lineage.lens import LineageLens
 from gradclinic_worker.probe.lenses.overwrites import OverwriteLens
+from gradclinic_worker.probe.lenses.passage import PassageLens
 from gradclinic_worker.probe.lenses.scopes import ScopeLens
 from gradclinic_worker.probe.lenses.screening.lens import ScreeningLens
 from gradclinic_worker.probe.lenses.walkthrough.lens import WalkthroughLens
@@ -21,6 +22,7 @@ LENSES: tuple[type[Observer], ...] = (
     HolderLens,
     LineageLens,
     OverwriteLens,
+    PassageLens,
     ScopeLens,
     ScreeningLens,
     WalkthroughLens,

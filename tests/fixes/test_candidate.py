@@ -1,0 +1,165 @@
+"""Someone's own edit: wrong ones that run are not verified, and right ones are."""
+
+import re
+
+import pytest
+
+from tests.fixes.scripts import CRITIC, CUT_LOSS, CYCLE, HIDDEN_STATE, PILE
+
+HEALTHY = CUT_LOSS.replace(".detach()", "")
+NO_OPTIMIZER = re.sub(r".*optimizer.*\n", "", HIDDEN_STATE.replace("optimizer.zero", "cell.zero"))
+IN_PLACE_LEAF = """\
+import torch
+
+x = torch.tensor([-1.0, 2.0], requires_grad=True)
+y = torch.nn.functional.leaky_relu(x, 0.1, inplace=True)
+y.sum().backward()
+"""
+SWAPPED_SIZES = """\
+import torch
+from torch import nn
+
+hidden, classes = 12, 3
+model = nn.Sequential(nn.Linear(5, hidden), nn.ReLU(), nn.Linear(classes, hidden))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+x, y = torch.randn(32, 5), torch.randint(classes, (32,))
+for step in range(3):
+    optimizer.zero_grad()
+    nn.functional.cross_entropy(model(x), y).backward()
+    optimizer.step()
+"""
+TWO_WIDTHS = """\
+import torch
+from torch import nn
+
+model = nn.Sequential(
+    nn.Linear(5, 12),
+    nn.ReLU(),
+    nn.Linear(10, 1),
+)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(3):
+    optimizer.zero_grad()
+    model(torch.randn(8, 5)).square().mean().backward()
+    optimizer.step()
+"""
+FAILING_SUMMARY = HEALTHY + "scores = {'loss': loss.item()}\nbest = min(scores['losses'], 1.0)\n"
+
+RETAIN = ("loss.backward()", "loss.backward(retain_graph=True)")
+DETACH_STATE = ("    for tick", "    hidden = hidden.detach()\n    for tick")
+UNCUT = (".detach()", "")
+
+
+@pytest.fixture
+def judge(diagnose):
+    def run(script, *changes, **options):
+        edited = script
+        for old, new in changes:
+            assert old in edited
+            edited = edited.replace(old, new)
+        judgement = diagnose(script, candidate={"code": edited}, **options).candidate
+        assert judgement.verified == all(check.passed for check in judgement.checks)
+        assert judgement.verified == (judgement.verdict == "verified")
+        return judgement
+
+    return run
+
+
+def failed(judgement):
+    return " | ".join(check.detail for check in judgement.checks if not check.passed)
+
+
+WRONG = {
+    "retained critic": (CRITIC, [RETAIN], "missing-create-graph"),
+    "detached critic": (CRITIC, [("4))\nfor", "4)).detach()\nfor")], "missing-create-graph"),
+    "retained state": (HIDDEN_STATE, [RETAIN], "it raises RuntimeError"),
+    "retained state that runs": (NO_OPTIMIZER, [RETAIN], "gradients differ at backward 2"),
+    "loss that requires grad": (
+        CUT_LOSS,
+        [("loss.backward", "loss.requires_grad_().backward")],
+        "no weight gets a gradient",
+    ),
+    "detached pile": (PILE, [("moved @", "moved.detach() @")], "no longer reaches 2 parameters"),
+    "cleared parameter": (CYCLE, [("step()\n", "step()\n    scale.grad = None\n")], "grad-cycle"),
+    "collected cycle": (
+        CYCLE,
+        [("step()\n", "step()\n    del x, loss\n    gc.collect()\n")],
+        "grad-cycle",
+    ),
+    "caught error": (
+        HIDDEN_STATE,
+        [
+            (
+                "loss.backward()",
+                "try:\n        loss.backward()\n    except RuntimeError:\n        pass",
+            )
+        ],
+        "still raises the RuntimeError",
+    ),
+    "suppressed error": (
+        FAILING_SUMMARY,
+        [("best =", "import contextlib\nwith contextlib.suppress(KeyError):\n    best =")],
+        "still raises the KeyError",
+    ),
+    "deleted line": (FAILING_SUMMARY, [("min(scores['losses'], 1.0)", "0")], "deletes the code"),
+    "skipped line": (FAILING_SUMMARY, [("best =", "if step < 0:\n    best =")], "no longer runs"),
+    "no step": (CUT_LOSS, [UNCUT, ("    optimizer.step()\n", "")], "0 optimizer steps, against 4"),
+    "fewer steps": (CUT_LOSS, [UNCUT, ("range(4)", "range(1)")], "1 optimizer step, against 4"),
+    "other gradient": (
+        IN_PLACE_LEAF,
+        [("y = ", "with torch.no_grad():\n    y = ")],
+        "their norm is 1.414, against 1.005",
+    ),
+    "rival that lost": (
+        SWAPPED_SIZES,
+        [("Linear(classes,", "Linear(hidden,")],
+        "the loss of backward 1 is",
+    ),
+}
+
+
+@pytest.mark.parametrize(("script", "changes", "reason"), WRONG.values(), ids=WRONG)
+def test_a_wrong_edit_is_rejected(judge, script, changes, reason):
+    judgement = judge(script, *changes)
+    assert judgement.verdict == "rejected", judgement.summary
+    assert reason in failed(judgement)
+
+
+def test_a_right_edit_may_rename_and_print(judge):
+    renames = [("optimizer", "sgd"), ("for step", "for epoch")]
+    judgement = judge(HIDDEN_STATE, DETACH_STATE, *renames, ("step()\n", "step()\nprint(1)\n"))
+    assert judgement.verified, judgement.summary
+    assert "`backward-twice` is gone" in judgement.summary
+    assert "own verified fix: 6 losses" in judgement.summary
+
+
+def test_a_pass_says_when_nothing_was_compared(judge):
+    judgement = judge(FAILING_SUMMARY, ("['losses']", "['loss']"))
+    assert judgement.verified, judgement.summary
+    assert "does not show that it computes what you meant" in judgement.summary
+
+
+def test_one_of_two_likely_edits_is_undecided(judge):
+    judgement = judge(TWO_WIDTHS, ("Linear(10", "Linear(12"))
+    assert judgement.verdict == "undecided"
+    assert "2 edits pass the checks" in judgement.summary
+
+
+def test_an_edit_of_a_healthy_script_has_to_keep_its_results(judge):
+    kept = judge(HEALTHY, (".square()", ".pow(2)"))
+    assert kept.verified
+    assert "not shown to mend anything" in kept.summary
+    changed = judge(HEALTHY, ("lr=0.1", "lr=0.2"))
+    assert changed.verdict == "undecided"
+    assert "The loss of backward 2 is" in changed.summary
+
+
+def test_an_edit_that_does_not_run_as_written_is_not_verified(judge):
+    assert judge(CUT_LOSS, UNCUT, ("Linear(3, 1)", "Linear(3, 1")).verdict == "rejected"
+    judgement = judge(CUT_LOSS, UNCUT, ("torch.nn.", "nn."))
+    assert judgement.verdict == "undecided"
+    assert "only after a repair" in judgement.summary
+
+
+def test_an_empty_script_cannot_be_judged(diagnose):
+    assert diagnose(" ", candidate={"code": HEALTHY}).candidate.verdict == "undecided"

@@ -1,0 +1,136 @@
+"""Makes every check of an edit, and decides which of them only raise a doubt."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gradclinic_worker.fixes import doubts, verifier
+from gradclinic_worker.fixes.candidate import evasion, likeness
+from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
+from gradclinic_worker.fixes.checks import work
+from gradclinic_worker.fixes.search import Candidate
+from gradclinic_worker.fixes.trial import Trial
+from gradclinic_worker.report import Check
+from gradclinic_worker.trace.screening import Screening
+
+# For a fix with a small constant of our choice, such as that of a clamp.
+_LOOSE_TOLERANCE = 0.02
+_SMALL_CONSTANT = re.compile(r"\de-\d|\beps\b|\btiny\b")
+_SCREENED_BACKWARDS = 3
+
+
+@dataclass(frozen=True)
+class Weighed:
+    checks: list[Check]
+    compared: str
+    """What is the same as with gradclinic's own fix; or as before, if there was no problem."""
+
+
+def weigh(edit: Edit) -> Weighed:
+    fixed = None
+    if edit.own_fixes:
+        pairs = [(each, _compare(edit, each)) for each in edit.own_fixes]
+        fix, found = min(pairs, key=lambda pair: pair[1].difference is not None)
+        fixed, beside = fix.attempts[-1].after, list(_beside_own_fix(edit, fix, found))
+    elif edit.mends_nothing:
+        found = likeness.compare(edit.before, edit.after)
+        beside = list(_beside("results", found, "before", ("work", "gradient")))
+    elif edit.attempt.proposal.keeps == "results":
+        found = likeness.compare(edit.before, edit.after)
+        beside = list(_beside("results", found, "before", ("work", "gradient", "loss")))
+    else:
+        found, beside = likeness.Likeness(None, ""), list(_on_its_own(edit))
+    is_confirmed = bool(found.compared) and found.difference is None
+    checks = [*_usual(edit, is_confirmed), *evasion.checks(edit, fixed, is_confirmed)]
+    # The figures of a run that broke off say nothing more.
+    has_run = edit.after.run.outcome in ("ok", "timeout")
+    return Weighed([*checks, *beside * has_run], found.compared)
+
+
+def _usual(edit: Edit, is_confirmed: bool) -> Iterator[Check]:
+    """Those of a rule's edit. A person may also rename things, and print more."""
+    before, after = edit.before, edit.after
+    for check in verifier.verify([edit.attempt]):
+        if check.name == "printed numbers":
+            continue
+        if check.passed:
+            yield check
+        elif check.name == "optimizer steps":
+            counted = list(work.steps(before, after, reads_text=False))
+            is_idle = any(not each.steps for each in after.effects.optimizers)
+            if is_confirmed or not all(each.passed for each in counted):
+                yield from counted
+            else:
+                yield check if is_idle else Doubt.of(check)
+        elif check.name == "outcome":
+            yield Doubt.of(check) if after.run.outcome == "timeout" else check
+        elif check.name == "findings above a note":
+            yield check if after.problems else Doubt.of(check)
+        else:
+            yield check if before.is_recorded and after.is_recorded else Doubt.of(check)
+
+
+def _compare(edit: Edit, fix: Candidate) -> likeness.Likeness:
+    tolerance = _LOOSE_TOLERANCE if _is_one_of_many(edit, fix) else likeness.TOLERANCE
+    return likeness.compare(fix.attempts[-1].after, edit.after, tolerance)
+
+
+def _is_one_of_many(edit: Edit, fix: Candidate) -> bool:
+    """It has a constant or a first value that could as well be another."""
+    old, new = (
+        len(_SMALL_CONSTANT.findall(each.run.program.text))
+        for each in (edit.before, fix.attempts[-1].after)
+    )
+    return new > old or any(each.problem.code == "uninitialized-tensor" for each in fix.attempts)
+
+
+def _beside_own_fix(edit: Edit, fix: Candidate, found: likeness.Likeness) -> Iterator[Check]:
+    # The same loss with other gradients is a wrong backward. Another loss is another model, and
+    # that is known to be wrong only where the rival explanations were run, and have lost.
+    rejecting: tuple[str, ...] = ("work", "gradient")
+    if edit.open_question or _is_one_of_many(edit, fix):
+        rejecting = ("work",)
+    elif fix.choices:
+        rejecting += ("loss", "result")
+    yield from _beside("results", found, "with gradclinic's own fix", rejecting)
+    if edit.open_question:
+        yield Doubt(name="rival edits", passed=False, detail=_rivals(edit))
+
+
+def _rivals(edit: Edit) -> str:
+    if len(edit.own_fixes) > 1:
+        return f"{len(edit.own_fixes)} edits pass the checks, and give different results"
+    return f"gradclinic's own best edit is not verified: {edit.open_question}"
+
+
+def _beside(
+    name: str, found: likeness.Likeness, whose: str, rejecting: tuple[str, ...]
+) -> Iterator[Check]:
+    if found.difference:
+        kind = Check if found.difference.kind in rejecting else Doubt
+        yield kind(name=name, passed=False, detail=f"{found.difference.detail} {whose}")
+    elif found.compared:
+        yield Check(name=name, passed=True, detail=f"the same as {whose}: {found.compared}")
+    else:
+        yield Doubt(name=name, passed=False, detail="the script has no result to compare")
+
+
+def _on_its_own(edit: Edit) -> Iterator[Check]:
+    """gradclinic has no fix, so the edit is asked what a rival explanation is asked."""
+    if not edit.problem.has_rivals or not edit.after.has_ended:
+        return
+    reasons = _oddities(edit.after, edit.before.effects.backwards + _SCREENED_BACKWARDS)
+    if edit.search and not edit.search.is_exhaustive:
+        reasons.append("not all of the rival edits could be run, so another may be the right one")
+    detail = next(iter(reasons), "none that was tried passes the checks")
+    yield Doubt(name="rival edits", passed=not reasons, detail=detail)
+
+
+def _oddities(trial: Trial, most_backwards: int) -> list[str]:
+    run = trial.run
+    lens = {"texts": [run.program.text], "seed": run.options.seed, "most_backwards": most_backwards}
+    found = run.experiment({"screening": lens}, run.limits.timeout_s).facts("screening", Screening)
+    if found is None or not found.results:
+        return ["the edit could not be screened"]
+    weighed = [doubts.ODDITIES[each] for each in found.results[0].oddities]
+    return [reason for doubt, reason in weighed if doubt > doubts.MARGIN]
