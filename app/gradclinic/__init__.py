@@ -7,6 +7,8 @@ import importlib
 import typing
 
 if typing.TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
     from gradclinic._client import Client
     from gradclinic._errors import GradclinicError
     from gradclinic._local import diagnose
@@ -29,6 +31,13 @@ if not typing.TYPE_CHECKING:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """`%load_ext gradclinic` calls this."""
+    from gradclinic.notebook.magic import register
+
+    register(shell)
 
 
 def __dir__() -> list[str]:

@@ -6,12 +6,13 @@ from typing import Any
 
 import gradclinic
 from gradclinic._errors import GradclinicError
+from gradclinic_worker.errors import SandboxUnavailableError
 from gradclinic_worker.report import Report
 
 
 def diagnose_at(server: str | None, code: str | bytes, **options: Any) -> Report:
     if server is None:
-        return gradclinic.diagnose(code, **options)
+        return _diagnose_here(code, options)
     try:
         with gradclinic.Client(server, os.environ.get("GRADCLINIC_API_KEY")) as client:
             return client.diagnose(code, **options)
@@ -19,4 +20,14 @@ def diagnose_at(server: str | None, code: str | bytes, **options: Any) -> Report
         if error.status == HTTPStatus.UNAUTHORIZED:
             message = "The server needs one of its API keys. Put it in GRADCLINIC_API_KEY."
             raise GradclinicError(message, status=error.status) from None
+        raise
+
+
+def _diagnose_here(code: str | bytes, options: dict[str, Any]) -> Report:
+    try:
+        return gradclinic.diagnose(code, **options)
+    except GradclinicError as error:
+        if isinstance(error.__cause__, SandboxUnavailableError):
+            message = f"{error}\nOr use a gradclinic server: add `--server URL`."
+            raise GradclinicError(message) from error
         raise

@@ -1,6 +1,6 @@
 """The report for a terminal: the answer first, then what it rests on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
@@ -24,11 +24,16 @@ MAX_LIST_ITEMS = 20
 
 
 def render_text(
-    report: Report, *, columns: int = 100, glyphs: Glyphs = UNICODE, script_name: str = SCRIPT_NAME
+    report: Report,
+    *,
+    columns: int = 100,
+    glyphs: Glyphs = UNICODE,
+    script_name: str = SCRIPT_NAME,
+    further: Mapping[str, Sequence[str]] | None = None,
 ) -> Text:
     """Styled lines of at most `columns` cells; `.plain` is the report without colour."""
     sheet = Sheet(columns, glyphs)
-    excerpts = Excerpts(report, script_name)
+    excerpts = Excerpts(report, script_name, further)
     if report.candidate:
         draw_judgement(sheet, report)
         sheet.heading("The script before the edit")

@@ -1,6 +1,6 @@
 """Source lines with labels under them, as rustc draws them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -31,10 +31,20 @@ class Mark:
 class Excerpts:
     """Draws parts of one report's source."""
 
-    def __init__(self, report: Report, script_name: str | None = SCRIPT_NAME) -> None:
-        """Without a name, as for code in a post, the script's lines have only their numbers."""
+    def __init__(
+        self,
+        report: Report,
+        script_name: str | None = SCRIPT_NAME,
+        further: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        """Without a name, as for code in a post, the script's lines have only their numbers.
+
+        `further` has the lines of other files, where the caller knows them.
+        """
         self._script_name = script_name
         self._source = split_lines(report.source.text)
+        self._lines: dict[str | None, Sequence[str]] = {None: self._source}
+        self._lines.update((further or {}).items())
         # A report holds no further file, so its frames are all that we know of those lines.
         self._frames = {
             (_file_of(frame), frame.line): frame for frame in _frames(report) if frame.in_snippet
@@ -43,8 +53,8 @@ class Excerpts:
     def code(self, file: str | None, line: int | None) -> str:
         if line is None:
             return ""
-        if file is None:
-            return self._source[line - 1] if 1 <= line <= len(self._source) else ""
+        if (lines := self._lines.get(file)) is not None:
+            return lines[line - 1] if 1 <= line <= len(lines) else ""
         frame = self._frames.get((file, line))
         return frame.code if frame else ""
 
@@ -82,7 +92,7 @@ class Excerpts:
         file = marks[0].file
         shown = {mark.line for mark in marks}
         # A single line between two marks takes no more room than the sign for a gap.
-        shown |= {line + 1 for line in shown if line + 2 in shown and file is None}
+        shown |= {line + 1 for line in shown if line + 2 in shown and file in self._lines}
         codes = {line: self.code(file, line).rstrip() for line in sorted(shown)}
         margin = min((_indent(code) for code in codes.values() if code), default=0)
         marks_at = {line: list(same) for line, same in groupby(marks, lambda mark: mark.line)}
@@ -94,7 +104,8 @@ class Excerpts:
     def _columns(self, frame: Frame) -> tuple[int, int] | None:
         code = self.code(_file_of(frame), frame.line)
         # After a repair, the line that ran is not the line that was submitted.
-        if _file_of(frame) or frame.column is None or code.strip() != frame.code.strip():
+        is_known = _file_of(frame) in self._lines
+        if not is_known or frame.column is None or code.strip() != frame.code.strip():
             return None
         end = min(frame.end_column or len(code), len(code.rstrip()))
         return (frame.column, end) if _indent(code) <= frame.column < end else None

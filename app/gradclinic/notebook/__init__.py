@@ -1,0 +1,1 @@
+"""`%gradclinic`: the magic for IPython and Jupyter."""

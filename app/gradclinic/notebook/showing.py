@@ -1,0 +1,75 @@
+"""The report and the progress, in a notebook's page or in a terminal."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from IPython.display import display
+from rich.console import Console
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
+
+from gradclinic.cli import terminal
+from gradclinic.notebook.by_cell import by_cell, cell_name
+from gradclinic.notebook.replay import Replay
+from gradclinic.render.inert import inert
+from gradclinic.render.text import render_text
+from gradclinic.render.text.sheet import Sheet
+from gradclinic_worker.report import Report
+
+PAGE_COLUMNS = 100
+MAX_NOTES = 12
+# Middle tones, which can be read on a light page and on a dark one.
+_TONES = [(128, 128, 128), (220, 70, 70), (40, 150, 80), (180, 130, 20)]
+_TONES += [(70, 125, 225), (180, 90, 200), (20, 145, 160), (128, 128, 128)]
+_THEME = TerminalTheme((255, 255, 255), (0, 0, 0), _TONES)
+_PAGE = '<pre style="line-height:1.25;white-space:pre;overflow-x:auto">{code}</pre>'
+
+
+def show(report: Report, replay: Replay, *, has_page: bool) -> None:
+    columns = PAGE_COLUMNS if has_page else terminal.columns()
+    text = _as_text(report, replay, columns)
+    if not has_page:
+        terminal.show(text + "\n")
+        return
+    console = Console(file=io.StringIO(), record=True, force_jupyter=False)
+    console.print(text, soft_wrap=True)
+    page = console.export_html(theme=_THEME, inline_styles=True, code_format=_PAGE)
+    display({"text/plain": text.plain, "text/html": page}, raw=True)
+
+
+def _as_text(report: Report, replay: Replay, columns: int) -> Text:
+    cells = {cell_name(number): lines for number, lines in replay.cells.items()}
+    body = render_text(_for_notebook(report, replay), columns=columns, further=cells)
+    sheet = Sheet(columns)
+    numbers = ", ".join(map(str, replay.cells))
+    sheet.prose((f"Ran these cells again, in a sandbox: In [{numbers}].", "dim"))
+    for note in replay.notes[-MAX_NOTES:]:
+        sheet.prose(note, first=["- "])
+    if len(replay.notes) > MAX_NOTES:
+        sheet.prose(f"There are {len(replay.notes) - MAX_NOTES:,} more such cells.", first=["- "])
+    return sheet.text() + "\n\n" + body
+
+
+def _for_notebook(report: Report, replay: Replay) -> Report:
+    shown = by_cell(report, replay.places)
+    shown.plots = []  # the notebook has shown them already
+    if quoted := shown.quoted_error:
+        quoted.verdict = quoted.verdict.replace("the post", "the notebook")
+    shown.coverage += replay.gaps
+    if replay.gaps and shown.verdict == "clean":
+        shown.verdict = "inconclusive"
+    return shown
+
+
+@contextmanager
+def progress(*, has_page: bool) -> Iterator[Callable[[str], None]]:
+    if not has_page:
+        with terminal.progress() as say:
+            yield say
+        return
+    line = display({"text/plain": ""}, raw=True, display_id=True)
+    try:
+        yield lambda message: line.update({"text/plain": inert(message)}, raw=True)
+    finally:
+        line.update({"text/plain": ""}, raw=True)
