@@ -76,6 +76,11 @@ export interface Fix {
   checks: { name: string; passed: boolean; before: Figure; after: Figure; detail: string }[];
 }
 
+export interface Judgement extends Fix {
+  verdict: "verified" | "rejected" | "undecided";
+  findings: Finding[];
+}
+
 export interface Finding extends Place {
   code: string;
   severity: Severity;
@@ -176,6 +181,7 @@ export interface Report {
   memory: Memory;
   memory_after_fix: Memory | null;
   findings: Finding[];
+  candidate?: Judgement | null;
   graph: Graph | null;
   walkthrough: Walkthrough | null;
   repairs: (Place & { description: string })[];

@@ -9,6 +9,12 @@ const STAND_INS =
   "Made-up stand-ins took the place of missing parts, so faults that depend on those parts were " +
   "not checked.";
 
+export const EDIT_VERDICTS = {
+  verified: "The edit is verified.",
+  rejected: "The edit is rejected.",
+  undecided: "The runs cannot tell whether the edit is right.",
+};
+
 /** Only the verdict `clean` is green. A limit of ours is not the script's fault, so it is not red. */
 export function toneOf({ verdict, outcome }: Report): "ok" | "warning" | "error" {
   if (verdict === "clean") return "ok";
@@ -27,7 +33,10 @@ export function ending(report: Report): string {
 }
 
 /** The whole report in one sentence. */
-export const headline = (report: Report) => problems(report)[0]?.title ?? ending(report);
+export const headline = (report: Report) =>
+  report.candidate
+    ? EDIT_VERDICTS[report.candidate.verdict]
+    : (problems(report)[0]?.title ?? ending(report));
 
 /** What was not checked, and what to do about it. */
 export function gaps(report: Report): string[] {

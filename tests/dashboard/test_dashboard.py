@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.steps import answer, button, drop, editor, output, run
+from tests.fixes.scripts import CUT_LOSS
 from tests.render.reports import full_report, report
 from tests.service.running import running_service
 
@@ -41,6 +42,27 @@ def test_paste_finding_fix_and_a_clean_run(new_page, url):
     page.go_back()
     expect(page.locator(".gc-marked.gc-error")).to_have_text("out += x")
     expect(new_page(page.url).get_by_label("After the fix")).to_be_visible()
+
+
+def test_an_own_edit_is_judged_and_stays_in_the_editor(new_page, url):
+    page = new_page(url)
+    run(page, CUT_LOSS)
+    expect(button(page, "no-grad-path")).to_be_visible()
+    expect(button(page, "Check my edit")).to_have_count(0)
+
+    def check(code):
+        editor(page).press("Control+a")
+        page.keyboard.insert_text(code)
+        button(page, "Check my edit").click()
+
+    check(CUT_LOSS.replace("loss.backward", "loss.requires_grad_().backward"))
+    expect(answer(page)).to_have_text("The edit is rejected.")
+    expect(page.get_by_label("Your edit")).to_contain_text("no weight gets a gradient")
+    expect(editor(new_page(page.url))).to_contain_text("requires_grad_()")
+
+    check(CUT_LOSS.replace(".detach()", ""))
+    expect(answer(page)).to_have_text("The edit is verified.")
+    expect(editor(page)).not_to_contain_text("detach")
 
 
 def test_a_finding_code_leads_to_its_explanation(new_page, url):

@@ -79,3 +79,13 @@ def test_the_client_shows_its_key_or_its_jobs_token(redis_url):
         with pytest.raises(GradclinicError, match="submitter"):
             Client(api.url).cancel(job.id)
         assert anonymous.cancel(job.id).state == "cancelled"
+
+
+def test_an_edit_is_judged_on_the_files_of_an_earlier_job(client):
+    code = "print(open('x.txt').read())"
+    first = client.submit(code, files={"x.txt": {"text": "1"}}, candidate={"code": code})
+    assert client.diagnose(code, based_on=first.id).candidate is None
+    edit = {"code": code, "files": {"x.txt": {"text": "2"}}}
+    assert client.diagnose(code, based_on=first.id, candidate=edit).candidate.verdict == "undecided"
+    with pytest.raises(GradclinicError, match="relative path"):
+        client.submit(code, candidate={"code": code, "files": {"../x": {"text": ""}}})

@@ -81,6 +81,7 @@ export function Dashboard() {
       areInputsLost={job?.submission === null}
       isBusy={Boolean(progress)}
       onRun={commands.run}
+      onJudge={commands.judge}
       onExample={commands.loadExample}
       onFile={commands.openFile}
       onOptions={() => setDialog({ kind: "options" })}

@@ -11,13 +11,14 @@ interface Props {
   areInputsLost: boolean;
   isBusy: boolean;
   onRun: () => void;
+  onJudge: (() => void) | null;
   onExample: (code: string) => void;
   onFile: (file: File) => void;
   onOptions: () => void;
 }
 
 export function Toolbar(props: Props) {
-  const { draft, areInputsLost, isBusy, onRun, onExample, onFile, onOptions } = props;
+  const { draft, areInputsLost, isBusy, onRun, onJudge, onExample, onFile, onOptions } = props;
   const inputs = describeInputs(draft).join(", ");
   return (
     <>
@@ -30,6 +31,15 @@ export function Toolbar(props: Props) {
         >
           Run <kbd aria-hidden="true">Ctrl-Enter</kbd>
         </button>
+        {onJudge && (
+          <button
+            class="button"
+            title="Compare it with the script of this report"
+            onClick={onJudge}
+          >
+            Check my edit
+          </button>
+        )}
         <select
           aria-label="Examples"
           value=""

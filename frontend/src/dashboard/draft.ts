@@ -14,6 +14,8 @@ export interface Draft {
   files: Attachment[];
   /** The job that holds the files that are on the server, and the names of all that it holds. */
   base: { id: string; names: string[] } | null;
+  /** For one run only: `script` is to be judged as an edit of this text. */
+  original?: string;
 }
 
 export const EMPTY: Draft = { script: { code: "" }, options: {}, files: [], base: null };
@@ -24,7 +26,9 @@ export function filesOf(id: string, names: string[]): Pick<Draft, "files" | "bas
 }
 
 export function draftOf({ id, submission, report }: Job): Draft {
-  const script = { code: report?.source.text ?? submission?.code ?? "" };
+  const script = {
+    code: report?.candidate?.code || (report?.source.text ?? submission?.code ?? ""),
+  };
   if (!submission) return { ...EMPTY, script };
   return { script, options: fromGiven(submission), ...filesOf(id, submission.files) };
 }
@@ -35,18 +39,19 @@ export const describeInputs = ({ files, options }: Draft) => [
 ];
 
 /** The body of the request that runs it. */
-export function requestFor({ script, options, files, base }: Draft) {
+export function requestFor({ script, options, files, base, original }: Draft) {
   const code = script.notebook ?? script.code;
+  const scripts = original === undefined ? { code } : { code: original, candidate: { code } };
   const given = Object.entries(toGiven(options));
   const sent = files.filter((it) => !it.isOnServer).map(({ name, base64 }) => [name, { base64 }]);
   if (!base || !files.some((file) => file.isOnServer)) {
     const chosen = Object.fromEntries(given.filter(([, value]) => value !== null));
-    return { code, ...chosen, files: Object.fromEntries(sent) };
+    return { ...scripts, ...chosen, files: Object.fromEntries(sent) };
   }
   // Null takes back what the earlier job had.
   const removed = base.names.filter((name) => !files.some((file) => file.name === name));
   const changes = Object.fromEntries([...removed.map((name) => [name, null]), ...sent]);
-  return { code, ...Object.fromEntries(given), files: changes, based_on: base.id };
+  return { ...scripts, ...Object.fromEntries(given), files: changes, based_on: base.id };
 }
 
 // Each address has its own changes. They last as long as the tab, as the computer may be shared.

@@ -1,6 +1,6 @@
 import { useRef, useState } from "preact/hooks";
 import type { Finding, Fix, Report } from "../report";
-import type { Pane } from "../view/Workbench";
+import { sameText, type Pane } from "../view/Workbench";
 import { whole } from "../wording";
 import type { ApiError } from "./api";
 import { isAbsent, withAttached } from "./attachments";
@@ -15,7 +15,11 @@ import type { useRuns } from "./useRuns";
 
 export type OpenDialog =
   // `waiting`: the run that cannot start until the options are mended.
-  | { kind: "options"; refusals?: Mistakes; waiting?: { script: Script; before?: Report } }
+  | {
+      kind: "options";
+      refusals?: Mistakes;
+      waiting?: Pick<Draft, "script" | "original"> & { before?: Report };
+    }
   | { kind: "recent" | "delete" }
   | { kind: "rule"; code: string }
   | { kind: "clash"; onReplace: () => void };
@@ -39,9 +43,10 @@ export function useCommands(
   const latest = useRef(draft);
   latest.current = draft;
 
-  const askToMend = ({ script, options, files }: Draft, refusals: Mistakes, before?: Report) => {
+  const askToMend = (next: Draft, refusals: Mistakes, before?: Report) => {
+    const { script, original, options, files } = next;
     runs.change({ options, files });
-    setDialog({ kind: "options", refusals, waiting: { script, before } });
+    setDialog({ kind: "options", refusals, waiting: { script, original, before } });
   };
   const asking = dialog?.kind === "options" ? dialog : null;
 
@@ -80,6 +85,7 @@ export function useCommands(
   const raise = (limit: Limit, from: number, to: number) => {
     const limitedTo = (value: number) => ({
       ...draft,
+      original: report?.candidate ? report.source.text : undefined,
       options: { ...draft.options, [limit]: String(value) },
     });
     run(limitedTo(to), undefined, (next) =>
@@ -164,8 +170,15 @@ export function useCommands(
   return {
     ...{ pane, setPane, dialog, setDialog },
     ...{ raise, apply, openFile, drop, attachAndRun, attachInOptions, changeOptions },
-    run: () =>
-      run({ ...draft, script: asking?.waiting?.script ?? draft.script }, asking?.waiting?.before),
+    run: () => {
+      const { before, ...waiting } = asking?.waiting ?? {};
+      run({ ...draft, ...waiting }, before);
+    },
+    /** Null unless the editor holds an edit of the report's script. */
+    judge:
+      report && !sameText(draft.script.code, report.source.text)
+        ? () => run({ ...draft, original: report.source.text })
+        : null,
     loadExample: (code: string) => load(example(code)),
     runExample: (code: string) => run(example(code)),
     edit: (code: string) => {

@@ -61,6 +61,8 @@ export function useRuns() {
 
     const files = drafts.filesOf(job.id, job.submission!.files);
     const { script } = drafts.changesAt(id);
+    // Until it has a report, the job shows only the script before the edit.
+    if (next.original !== undefined) drafts.changeAt(job.id, { script: next.script });
     // What was typed while the request was on its way goes along.
     if (script && script !== changesBefore.script && script !== next.script) {
       drafts.changeAt(job.id, { script });
@@ -69,7 +71,7 @@ export function useRuns() {
     const hasRun = before !== undefined || next.script.code === draft.script.code;
     if (hasRun && id) drafts.forgetChangesAt(id);
     else if (hasRun) drafts.changeAt(null, files);
-    setSent({ id: job.id, draft: { ...next, ...files }, before });
+    setSent({ id: job.id, draft: { ...next, ...files, original: undefined }, before });
     open(job.id);
   };
 

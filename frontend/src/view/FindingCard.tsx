@@ -67,7 +67,7 @@ export function FindingCard({ finding, isAnswer, onApply, onExplain }: Props) {
 function diffLines(diff: string) {
   const all = splitLines(diff.trimEnd());
   const lines = all.slice(all[0]?.startsWith("--- ") ? 2 : 0);
-  const isCode = (line: string) => !HUNK.test(line) && !line.startsWith("\\");
+  const isCode = (line: string) => !HUNK.test(line) && !/^(\\|Files )/.test(line);
   const indents = lines.filter(isCode).map((line) => line.slice(1).search(/\S/));
   const shared = Math.min(...indents.filter((it) => it >= 0));
   return lines.map((line) => (isCode(line) ? `${line[0] ?? ""} ${line.slice(1 + shared)}` : line));
@@ -117,31 +117,35 @@ function FixView({ fix, label, badge, children }: FixProps) {
         <span class={`badge ${fix.verified ? "ok" : "warning"}`}>{badge}</span>{" "}
         <Prose text={fix.summary} />
       </h3>
-      <pre class="diff">
-        {diffLines(fix.diff).map((line) => (
-          <div class={DIFF_CLASSES[line[0] ?? ""]}>{inert(line.replace(HUNK, "from line $1"))}</div>
-        ))}
-      </pre>
-      <ul class="checks">
-        {fix.checks.map(({ name, passed, before, after, detail }) => (
-          <li>
-            <span
-              class={passed ? "ok" : "error"}
-              role="img"
-              aria-label={passed ? "passed" : "failed"}
-            >
-              {passed ? "✓" : "✗"}
-            </span>{" "}
-            <Prose text={spaced(name)} />{" "}
-            <span class="small">
-              {(before !== null || after !== null) &&
-                `${formatFigure(name, before)} → ${formatFigure(name, after)}${detail && "; "}`}
-              <Prose text={detail} />
-            </span>
-          </li>
-        ))}
-      </ul>
+      <Diff diff={fix.diff} />
+      <Checks checks={fix.checks} />
       {children}
     </section>
   );
 }
+
+export const Diff = ({ diff }: { diff: string }) => (
+  <pre class="diff">
+    {diffLines(diff).map((line) => (
+      <div class={DIFF_CLASSES[line[0] ?? ""]}>{inert(line.replace(HUNK, "from line $1"))}</div>
+    ))}
+  </pre>
+);
+
+export const Checks = ({ checks }: Pick<Fix, "checks">) => (
+  <ul class="checks">
+    {checks.map(({ name, passed, before, after, detail }) => (
+      <li>
+        <span class={passed ? "ok" : "error"} role="img" aria-label={passed ? "passed" : "failed"}>
+          {passed ? "✓" : "✗"}
+        </span>{" "}
+        <Prose text={spaced(name)} />{" "}
+        <span class="small">
+          {(before !== null || after !== null) &&
+            `${formatFigure(name, before)} → ${formatFigure(name, after)}${detail && "; "}`}
+          <Prose text={detail} />
+        </span>
+      </li>
+    ))}
+  </ul>
+);

@@ -6,6 +6,7 @@ import { formatTime, inert, OUTCOMES, shorten, whole } from "../wording";
 import { Failure } from "./Failure";
 import { FindingCard } from "./FindingCard";
 import { GraphView } from "./GraphView";
+import { JudgementCard } from "./JudgementCard";
 import { MemoryView, type Comparison } from "./MemoryView";
 import { Output } from "./Output";
 import { Plots } from "./Plots";
@@ -42,11 +43,17 @@ export function ReportView({ report, before, nextStep, actions, onApply, onExpla
   });
   return (
     <article class="report">
+      {report.candidate && (
+        <>
+          <JudgementCard judgement={report.candidate} />
+          <h2>The script before the edit</h2>
+        </>
+      )}
       {!hasProblem && <Ending report={report}>{nextStep}</Ending>}
       {report.findings.map((finding, index) => (
         <FindingCard
           finding={finding}
-          isAnswer={hasProblem && index === 0}
+          isAnswer={hasProblem && index === 0 && !report.candidate}
           onApply={onApply}
           onExplain={onExplain}
         />
@@ -112,7 +119,7 @@ interface EndingProps {
 /** How the run ended: the answer, where no finding gives a better one. */
 function Ending({ report, children }: EndingProps) {
   const isOk = report.outcome === "ok";
-  const Heading = problems(report).length ? "h2" : "h1";
+  const Heading = problems(report).length || report.candidate ? "h2" : "h1";
   return (
     <section class={`card ${toneOf(report)}`}>
       <div class="card-top">

@@ -27,6 +27,7 @@ export function Workbench({ code, onChange, report, pane, onPane, toolbar, child
   const reportPane = useRef<HTMLElement>(null);
   const marks = useMemo(() => (report ? reportMarks(report) : []), [report]);
   const isCurrent = useMemo(() => !report || sameText(code, report.source.text), [code, report]);
+  const isJudged = report?.candidate && sameText(code, report.candidate.code);
 
   const link = useMemo((): SourceLink => {
     const select = (line: number) => {
@@ -75,7 +76,9 @@ export function Workbench({ code, onChange, report, pane, onPane, toolbar, child
         />
       </section>
       <section class="report-pane" aria-label="Report pane" ref={reportPane}>
-        {!isCurrent && <p class="notice">The script has changed since this report was made.</p>}
+        {!isCurrent && !isJudged && (
+          <p class="notice">The script has changed since this report was made.</p>
+        )}
         <LinkContext.Provider value={link}>
           <SelectionContext.Provider value={isCurrent ? selected : null}>
             {children}
@@ -86,7 +89,7 @@ export function Workbench({ code, onChange, report, pane, onPane, toolbar, child
   );
 }
 
-const sameText = (one: string, other: string) =>
+export const sameText = (one: string, other: string) =>
   one === other || splitLines(one).join("\n") === splitLines(other).join("\n");
 
 function codeFinder(report: Report | null) {
