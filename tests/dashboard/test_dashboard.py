@@ -52,6 +52,7 @@ def test_an_own_edit_is_judged_and_stays_in_the_editor(new_page, url):
 
     def check(code):
         editor(page).press("Control+a")
+        editor(page).press("Delete")
         page.keyboard.insert_text(code)
         button(page, "Check my edit").click()
 

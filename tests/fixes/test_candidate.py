@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from benchmarks.accuracy import cases_called
+from benchmarks.edits import judge_mended
 from tests.fixes.scripts import CRITIC, CUT_LOSS, CYCLE, HIDDEN_STATE, PILE
 
 HEALTHY = CUT_LOSS.replace(".detach()", "")
@@ -131,6 +133,21 @@ def test_a_right_edit_may_rename_and_print(judge):
     assert judgement.verified, judgement.summary
     assert "`backward-twice` is gone" in judgement.summary
     assert "own verified fix: 6 losses" in judgement.summary
+
+
+# Two merged backward calls, another bound than our clamp has, and other first values.
+@pytest.mark.parametrize(
+    "name", ["shared-trunk-heads", "weighted-bce-saturates", "graph-conv-weight"]
+)
+def test_a_mended_script_that_is_unlike_our_fix_is_verified(sandbox, name):
+    judgement = judge_mended(*cases_called(name), sandbox)
+    assert judgement.verified, judgement.summary
+
+
+def test_a_clamp_with_a_large_bound_is_not_verified(judge):
+    (case,) = cases_called("weighted-bce-saturates")
+    clamp = ("    loss = weights[1]", "    output = output.clamp(0.2, 0.8)\n    loss = weights[1]")
+    assert not judge(case.script.read_text(), clamp).verified
 
 
 def test_a_pass_says_when_nothing_was_compared(judge):

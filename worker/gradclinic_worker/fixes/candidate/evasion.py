@@ -1,13 +1,14 @@
 """Does the edit get rid of the error by catching it, or by leaving code out?"""
 
+import keyword
 import re
 from collections import Counter
 from collections.abc import Iterator
 
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
+from gradclinic_worker.fixes.candidate.lines import changes, plain, statements
 from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.intake.program import Program
-from gradclinic_worker.probe.spots import SPOTS_PER_FILE
 from gradclinic_worker.report import Check
 from gradclinic_worker.trace.passage import Passage
 from gradclinic_worker.wording import counted
@@ -15,26 +16,25 @@ from gradclinic_worker.wording import counted
 _CAUGHT, _KEPT = "errors caught", "code left out"
 _HANDLER = re.compile(r"^except\b|\bsuppress\(|^finally\b")
 _JUMP = re.compile(r"\b(break|continue|SystemExit)\b|\b_?(exit|quit)\(")
-_STRING_OR_COMMENT = re.compile(r"""("[^"\n]*"|'[^'\n]*')|#.*""")
 _COMPARED_CHARACTERS = 40
 
 
 def checks(edit: Edit, fixed: Trial | None, is_confirmed: bool) -> Iterator[Check]:
     """`fixed` is a run with gradclinic's own fix. `is_confirmed`: the edit gives its results."""
-    old, new = (_statements(each.run.program) for each in (edit.before, edit.after))
-    added, removed = new - old, old - new
+    old, new = edit.before.run.program, edit.after.run.program
+    added, removed = changes(old, new)
     gone = _deleted_failing_line(edit, added, removed)
-    if gone and not (fixed and _is_deleted(gone, *_changes(old, fixed))):
+    if gone and not (fixed and _is_deleted(gone, *changes(old, fixed.run.program))):
         kind = Doubt if is_confirmed else Check
         yield kind(name=_KEPT, passed=False, detail=f"it deletes the code that failed, `{gone}`")
         return
-    if fixed and fixed.run.program.files == edit.after.run.program.files:
+    if fixed and fixed.run.program.files == new.files:
         return
     passage = _passage(edit.after)
     if passage is None:
         yield Doubt(name=_KEPT, passed=False, detail="the lines that ran could not be followed")
         return
-    if any(map(_HANDLER.search, new)):
+    if any(map(_HANDLER.search, statements(new))):
         yield _caught(edit, passage, has_new_handler=any(map(_HANDLER.search, added)))
     if edit.after.has_ended:
         yield _skipped(edit, passage, fixed, added, is_confirmed)
@@ -70,7 +70,7 @@ def _skipped(
     edit: Edit, passage: Passage, fixed: Trial | None, added: Counter[str], is_confirmed: bool
 ) -> Check:
     program = edit.after.run.program
-    ran, kept = _hits(program, passage), _statements(program)
+    ran, kept = _hits(program, passage), statements(program)
     whole = fixed or edit.before
     earlier = _passage(whole)
     if earlier is None:
@@ -102,20 +102,15 @@ def _is_deleted(line: str, added: Counter[str], removed: Counter[str]) -> bool:
     return line in removed and 2 * len(names & new_names) < len(names)
 
 
-def _changes(old: Counter[str], trial: Trial) -> tuple[Counter[str], Counter[str]]:
-    new = _statements(trial.run.program)
-    return new - old, old - new
-
-
 def _failing_lines(edit: Edit) -> list[str]:
     """Outermost first."""
     run = edit.before.run
-    lines = (_plain(run.program.line_text(spot)) for spot in (run.error.spots if run.error else ()))
+    lines = (plain(run.program.line_text(spot)) for spot in (run.error.spots if run.error else ()))
     return list(filter(None, lines))
 
 
 def _is_on_failing_line(edit: Edit, spot: int) -> bool:
-    return _plain(edit.after.run.program.line_text(spot)) in _failing_lines(edit)[-1:]
+    return plain(edit.after.run.program.line_text(spot)) in _failing_lines(edit)[-1:]
 
 
 def _passage(trial: Trial) -> Passage | None:
@@ -129,24 +124,11 @@ def _hits(program: Program, passage: Passage) -> Counter[str]:
     """By the line's text, as an edit changes the numbers."""
     hits: Counter[str] = Counter()
     for spot, count in passage.hits.items():
-        hits[_plain(program.line_text(spot))] += count
+        hits[plain(program.line_text(spot))] += count
     del hits[""]
     return hits
 
 
-def _statements(program: Program) -> Counter[str]:
-    spots = (
-        index * SPOTS_PER_FILE + line
-        for index, (name, data) in enumerate(program.files.items())
-        if name.endswith(".py")
-        for line in range(1, data.count(b"\n") + 2)
-    )
-    return Counter(filter(None, (_plain(program.line_text(spot)) for spot in spots)))
-
-
-def _plain(line: str) -> str:
-    return _STRING_OR_COMMENT.sub(r"\1", line).strip()
-
-
 def _names(text: str) -> set[str]:
-    return {name.strip("_") for name in re.findall(r"[^\W\d]\w*", text)} - {"torch", "self"}
+    names = {name.strip("_") for name in re.findall(r"[^\W\d]\w*", text)}
+    return names - {"torch", "self", *keyword.kwlist}

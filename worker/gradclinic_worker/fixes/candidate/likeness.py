@@ -38,7 +38,10 @@ class Likeness:
 def compare(other: Trial, edited: Trial, tolerance: float = TOLERANCE) -> Likeness:
     comparison = _Comparison(other, edited, tolerance)
     difference = next(comparison.differences(), None)
-    return Likeness(difference, listed(comparison.compared, most=4) if comparison.compared else "")
+    compared = listed(comparison.compared, most=4) if comparison.compared else ""
+    if compared and tolerance > TOLERANCE:
+        compared += f", to {tolerance:.0%}"
+    return Likeness(difference, compared)
 
 
 class _Comparison:

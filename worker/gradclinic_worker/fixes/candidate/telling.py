@@ -54,6 +54,11 @@ def proof(edit: Edit, compared: str) -> str:
         )
     gone = f"`{edit.problem.code}`" if edit.problem.code else "The failure"
     start = f"{gone} is gone. {runs} above a note."
+    if edit.own_fixes and not compared:
+        return (
+            f"{start} It chooses another value than gradclinic's own fix, so their results differ. "
+            "This does not show which value is better."
+        )
     if edit.own_fixes:
         return (
             f"{start} These are the same as with gradclinic's own verified fix: {compared}. "

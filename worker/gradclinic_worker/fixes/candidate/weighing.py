@@ -1,11 +1,10 @@
 """Makes every check of an edit, and decides which of them only raise a doubt."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gradclinic_worker.fixes import doubts, verifier
-from gradclinic_worker.fixes.candidate import evasion, likeness
+from gradclinic_worker.fixes.candidate import constants, evasion, likeness
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
 from gradclinic_worker.fixes.checks import work
 from gradclinic_worker.fixes.search import Candidate
@@ -15,8 +14,8 @@ from gradclinic_worker.trace.screening import Screening
 
 # For a fix with a small constant of our choice, such as that of a clamp.
 _LOOSE_TOLERANCE = 0.02
-_SMALL_CONSTANT = re.compile(r"\de-\d|\beps\b|\btiny\b")
 _SCREENED_BACKWARDS = 3
+_OF_FIGURES = ("first loss", "losses", "gradient norm")
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,9 @@ def weigh(edit: Edit) -> Weighed:
         pairs = [(each, _compare(edit, each)) for each in edit.own_fixes]
         fix, found = min(pairs, key=lambda pair: pair[1].difference is not None)
         fixed, beside = fix.attempts[-1].after, list(_beside_own_fix(edit, fix, found))
+        is_in_figures = found.difference is not None and found.difference.kind != "work"
+        if is_in_figures and not edit.open_question and constants.only_chooses_another(edit, fix):
+            found, beside = likeness.Likeness(None, ""), []
     elif edit.mends_nothing:
         found = likeness.compare(edit.before, edit.after)
         beside = list(_beside("results", found, "before", ("work", "gradient")))
@@ -55,6 +57,10 @@ def _usual(edit: Edit, is_confirmed: bool) -> Iterator[Check]:
             continue
         if check.passed:
             yield check
+        elif check.name in _OF_FIGURES and is_confirmed and edit.own_fixes:
+            continue  # as when two backward calls are merged
+        elif check.name in _OF_FIGURES and edit.problem.code == "backward-twice":
+            yield Doubt.of(check)
         elif check.name == "optimizer steps":
             counted = list(work.steps(before, after, reads_text=False))
             is_idle = any(not each.steps for each in after.effects.optimizers)
@@ -71,24 +77,15 @@ def _usual(edit: Edit, is_confirmed: bool) -> Iterator[Check]:
 
 
 def _compare(edit: Edit, fix: Candidate) -> likeness.Likeness:
-    tolerance = _LOOSE_TOLERANCE if _is_one_of_many(edit, fix) else likeness.TOLERANCE
+    tolerance = _LOOSE_TOLERANCE if constants.is_one_of_many(edit, fix) else likeness.TOLERANCE
     return likeness.compare(fix.attempts[-1].after, edit.after, tolerance)
-
-
-def _is_one_of_many(edit: Edit, fix: Candidate) -> bool:
-    """It has a constant or a first value that could as well be another."""
-    old, new = (
-        len(_SMALL_CONSTANT.findall(each.run.program.text))
-        for each in (edit.before, fix.attempts[-1].after)
-    )
-    return new > old or any(each.problem.code == "uninitialized-tensor" for each in fix.attempts)
 
 
 def _beside_own_fix(edit: Edit, fix: Candidate, found: likeness.Likeness) -> Iterator[Check]:
     # The same loss with other gradients is a wrong backward. Another loss is another model, and
     # that is known to be wrong only where the rival explanations were run, and have lost.
     rejecting: tuple[str, ...] = ("work", "gradient")
-    if edit.open_question or _is_one_of_many(edit, fix):
+    if edit.open_question or constants.is_one_of_many(edit, fix):
         rejecting = ("work",)
     elif fix.choices:
         rejecting += ("loss", "result")
