@@ -39,6 +39,14 @@ def test_a_notebook_is_marked_without_a_line(gradclinic_command):
     )
 
 
+def test_a_rejected_edit_is_marked_on_the_edited_file(gradclinic_command):
+    Path("old.py").write_text("1 / 0")
+    Path("new.py").write_text("2 / 0")
+    result = gradclinic_command("verify", "old.py", "new.py", "-f", "github")
+    assert result.exit_code == 1
+    assert result.stdout.startswith("::error file=new.py,title=gradclinic%3A rejected::")
+
+
 def test_only_a_clean_run_is_called_clean():
     assert render_github(report(verdict="clean"), PATHS) == "No problems found.\n"
     cut = report(outcome="timeout", verdict="inconclusive", coverage=["Only 5% ran."])

@@ -91,6 +91,27 @@ async def test_a_script_under_a_root_comes_with_its_modules_and_data(tmp_path, m
     assert got["untrusted_script_output"]["stdout"] == "seven"
 
 
+async def test_an_edit_that_only_silences_the_error_is_rejected():
+    Path("train.py").write_text(BROKEN)
+    silenced = BROKEN.replace("x.exp()", "x.exp().detach()").replace(
+        "sum()", "sum().requires_grad_()"
+    )
+    result = await call("verify", {"before_path": "train.py", "after_code": silenced})
+    got = result.structured_content
+    assert (got["verified"], got["verdict"]) == (False, "rejected")
+    assert got["checks"][0].startswith("FAILED")
+    assert got["before"]["findings"][0]["fix"]["verified"]
+
+
+async def test_an_edit_of_a_module_that_is_already_on_disk_is_verified():
+    Path("helper.py").write_text(HELPER.replace("y += 1", "y = y + 1"))
+    Path("train.py").write_text(f"{START}import helper\nhelper.scale(x).sum().backward()\n")
+    arguments = {"before_path": "train.py", "after_path": "train.py"}
+    arguments["before_files"] = {"helper.py": {"text": HELPER}}
+    got = (await call("verify", arguments)).structured_content
+    assert (got["verified"], got["verdict"], got["findings_after"]) == (True, "verified", [])
+
+
 async def test_no_file_outside_the_folders_is_read(tmp_path):
     secret = tmp_path / "secret.py"
     secret.write_text("print('private')")

@@ -4,12 +4,23 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel, Field
 
+from gradclinic._errors import GradclinicError
 from gradclinic.render import wording
 from gradclinic.render.inert import inert, output_lines, shorten
 from gradclinic.render.text.excerpt import Excerpts, Mark
 from gradclinic.render.text.sheet import ASCII, Sheet
 from gradclinic.render.text.stderr import unshown_stderr
-from gradclinic_worker.report import Check, Finding, Fix, Outcome, Report, Severity, Verdict
+from gradclinic_worker.report import (
+    Check,
+    EditVerdict,
+    Finding,
+    Fix,
+    Outcome,
+    Report,
+    Severity,
+    Source,
+    Verdict,
+)
 from gradclinic_worker.submission import SCRIPT_NAME
 from gradclinic_worker.verdict import coverage_of, verdict_of
 from gradclinic_worker.wording import format_bytes
@@ -72,6 +83,35 @@ class Answer(BaseModel):
     memory: str
     environment: str
     untrusted_script_output: ScriptOutput
+
+
+class EditAnswer(BaseModel):
+    verified: bool
+    verdict: EditVerdict = Field(description="`undecided` if the runs cannot tell.")
+    summary: str = Field(description="What the pass proves, or the main reason against it.")
+    checks: list[str]
+    findings_after: list[Cause] = Field(description="What is wrong with the edited script.")
+    before: Answer = Field(description="The diagnosis before the edit, with gradclinic's own fix.")
+
+
+def edit_answer(report: Report, before_name: str, after_name: str) -> EditAnswer:
+    if (judgement := report.candidate) is None:
+        raise GradclinicError(f"The edit was not judged. {_sentence(wording.how_it_ended(report))}")
+    edited = report.model_copy(
+        update={"source": Source(text=judgement.code), "traceback": None, "forward_origin": None}
+    )
+    excerpts = Excerpts(edited, after_name)
+    return EditAnswer(
+        verified=judgement.verified,
+        verdict=judgement.verdict,
+        summary=_sentence(judgement.summary, MAX_PARAGRAPH_CHARS),
+        checks=_checks(judgement.checks),
+        findings_after=[
+            _cause(excerpts, finding, after_name)
+            for finding in judgement.findings[:MAX_FULL_FINDINGS]
+        ],
+        before=answer(report, before_name),
+    )
 
 
 def answer(report: Report, script_name: str) -> Answer:

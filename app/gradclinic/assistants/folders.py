@@ -30,15 +30,16 @@ class Folders:
             self._allowed.append(working)
 
     def script(self, code: str | None, path: str | None, further: Iterable[str]) -> Script:
-        """With the modules beside it that it imports, as on the command line."""
+        """With the modules beside `path` that it imports. `code` replaces that file's text."""
         paths = [self._find(each) for each in further]
+        given = None if code is None else code.encode(errors="replace")
         if path is None:
             files: dict[str, dict[str, str]] = {}
             for each in paths:
                 files |= inputs.read_files([each], beside=self._holding(each))
-            return Script((code or "").encode(errors="replace"), files=files)
+            return Script(given or b"", files=files)
         file = self._find(path)
-        content = inputs.read_script(str(file))
+        content = inputs.read_script(str(file)) if given is None else given
         paths = list(dict.fromkeys([*neighbours.imported_by(file, content), *paths]))
         # The lines of a notebook's report are not those of its file.
         name = f"{file.name} (code cells, joined)" if file.suffix == ".ipynb" else file.name

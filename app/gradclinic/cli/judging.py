@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from gradclinic._errors import GradclinicError
-from gradclinic.cli import diagnosis, inputs, neighbours, terminal
+from gradclinic.cli import diagnosis, inputs, neighbours, terminal, workflow
 from gradclinic.render.text.judgement import render_judgement
 from gradclinic_worker.intake.decoding import decode
 from gradclinic_worker.report import Report
@@ -46,6 +46,9 @@ def _files(script: Path, code: bytes, more: list[Path]) -> dict[str, dict[str, s
 
 
 def show(report: Report, report_format: str, before: Path, after: Path) -> None:
+    if report_format == "github" and report.candidate:
+        workflow.show_judgement(report.candidate, after)
+        return
     if report_format != "text":
         diagnosis.show(report, report_format, script_name=str(before))
         return

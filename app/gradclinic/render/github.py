@@ -1,15 +1,17 @@
 """The report as workflow commands, which GitHub Actions shows on the lines of a pull request."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from gradclinic.render import wording
 from gradclinic.render.hunks import code_hunks
 from gradclinic.render.inert import inert, shorten, split_lines
-from gradclinic_worker.report import Finding, Place, Report
+from gradclinic_worker.report import Finding, Judgement, Place, Report
 from gradclinic_worker.verdict import coverage_of, verdict_of
 
 MAX_MESSAGE_CHARS = 4000
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
+_EDIT_LEVELS = {"rejected": "error", "undecided": "warning", "verified": "notice"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
 _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
@@ -22,23 +24,7 @@ def render_github(
     Without `has_lines`, the script's lines are not those of its file, as in a notebook.
     """
 
-    def annotation(level: str, place: Place, title: str, paragraphs: Iterable[str]) -> str:
-        path = paths.get(place.file)
-        line = place.line if path and (has_lines or place.file) else None
-        if place.line and not line:
-            title += f" ({wording.place_name(place)} of the code)"
-        properties = {"file": path, "line": line, "title": f"gradclinic: {title}"}
-        settings = ",".join(
-            f"{name}={inert(str(value)).translate(_IN_PROPERTY)}"
-            for name, value in properties.items()
-            if value
-        )
-        # On a line of its own, text from the script could be a command to the runner.
-        message = "\n".join(map(inert, split_lines("\n\n".join(filter(None, paragraphs)))))
-        return (
-            f"::{level} {settings}::{shorten(message, MAX_MESSAGE_CHARS).translate(_IN_MESSAGE)}\n"
-        )
-
+    annotation = partial(_annotation, paths, has_lines)
     lines = [
         annotation(_LEVELS[finding.severity], finding, finding.code, _paragraphs(finding))
         for finding in report.findings
@@ -59,6 +45,46 @@ def render_github(
     elif gaps:
         lines.append(annotation("notice", Place(), wording.NOT_CHECKED.lower(), gaps))
     return "".join(lines)
+
+
+def render_github_judgement(
+    judgement: Judgement, paths: Mapping[str | None, str], *, has_lines: bool = True
+) -> str:
+    """For `gradclinic verify`. The paths and lines are those of the edited script."""
+    annotation = partial(_annotation, paths, has_lines)
+    failed = "\n".join(
+        f"Failed: {wording.spaced(check.name)}. {wording.check_result(check)}"
+        for check in judgement.checks
+        if not check.passed
+    )
+    words = [wording.EDIT_VERDICTS[judgement.verdict], judgement.summary, failed]
+    return annotation(_EDIT_LEVELS[judgement.verdict], Place(), judgement.verdict, words) + "".join(
+        annotation(_LEVELS[finding.severity], finding, finding.code, _paragraphs(finding))
+        for finding in judgement.findings
+    )
+
+
+def _annotation(
+    paths: Mapping[str | None, str],
+    has_lines: bool,
+    level: str,
+    place: Place,
+    title: str,
+    paragraphs: Iterable[str],
+) -> str:
+    path = paths.get(place.file)
+    line = place.line if path and (has_lines or place.file) else None
+    if place.line and not line:
+        title += f" ({wording.place_name(place)} of the code)"
+    properties = {"file": path, "line": line, "title": f"gradclinic: {title}"}
+    settings = ",".join(
+        f"{name}={inert(str(value)).translate(_IN_PROPERTY)}"
+        for name, value in properties.items()
+        if value
+    )
+    # On a line of its own, text from the script could be a command to the runner.
+    message = "\n".join(map(inert, split_lines("\n\n".join(filter(None, paragraphs)))))
+    return f"::{level} {settings}::{shorten(message, MAX_MESSAGE_CHARS).translate(_IN_MESSAGE)}\n"
 
 
 def _paragraphs(finding: Finding) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """This machine's NVIDIA cards, each known by its device file. Nothing here loads the driver."""
 
 import errno
-import fcntl
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +44,8 @@ def find_cards() -> list[Path]:
 
 def reserve(card: Path) -> None:
     """Keep off the card the workers that share this /dev, until this process and its forks end."""
+    import fcntl  # Windows has none, and loads this file with the rules' pages
+
     fd = os.open(card, os.O_RDONLY)
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
