@@ -10,6 +10,8 @@ MARGIN = 1.0
 """An edit is singled out if every edit that behaves otherwise has this much more doubt."""
 CEILING = 5.0
 """From here on, a slip that we have no edit for is likelier than this one."""
+CEILING_OF_SEVERAL = 4.5
+"""For the sum, if several edits had rivals. Two guesses can make almost any script run."""
 FURTHER_EDIT = 4.0
 """For each problem that is still to be mended after it."""
 CHANGES_EARLIER_LOSSES = 3.0
@@ -30,4 +32,5 @@ ODDITIES: dict[Oddity, tuple[float, str]] = {
     "softmax-of-one": (4.0, "a softmax is taken over one element, which always gives 1"),
     "target-is-trained": (4.0, "the target of the loss is trained, and not the prediction"),
     "time-comes-first": (1.0, "the model reads the first dimension of its input as time"),
+    "values-are-lost": (4.0, "fractions are cut off before the values are made floats again"),
 }

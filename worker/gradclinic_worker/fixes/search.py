@@ -168,11 +168,13 @@ class Search:
         self._push(base + contest.next_doubt, move)
 
     def _try(self, move: _Move, entry: Entry) -> None:
+        guesses = [each.doubt for each in move.choices]
+        if len(guesses) > 1 and sum(guesses) >= doubts.CEILING_OF_SEVERAL:
+            return
         attempt = self._attempt(self._after(move.earlier), move.problem, entry)
         if attempt is None or not verifier.is_step_forward(attempt):
             return
-        attempts = (*move.earlier.attempts, attempt)
-        doubt = move.base_doubt + entry.doubt
+        attempts, doubt = (*move.earlier.attempts, attempt), move.base_doubt + entry.doubt
         candidate = Candidate(attempts, verifier.verify(attempts), move.choices, doubt)
         if candidate.passes_checks:
             if not any(self._end_alike(candidate, each) for each in self._sound):

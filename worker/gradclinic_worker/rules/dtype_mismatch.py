@@ -109,7 +109,8 @@ def _conversions(lineage: Lineage, odd: Step, source: Step, wanted: str) -> list
     span = _values_of(lineage, odd)
     if odd.dtype == "uint8" and "float" in wanted and span and (span.high or 0) > _MAX_BYTE / 2:
         scaled = edits.wrap(source.stack, f"{{}}.{_CASTS[wanted]}() / {_MAX_BYTE}")
-        return [Proposal("Convert the bytes to floats from 0 to 1", [scaled], "nothing")]
+        # Values that fill the range of a byte were made bytes on purpose.
+        return [Proposal("Convert the bytes to floats from 0 to 1", [scaled], "nothing", doubt=-1)]
     if wanted == "int64" and "float" in odd.dtype:  # this rounds, so it comes after any arithmetic
         if span is None or span.fractions:
             return []
@@ -124,7 +125,9 @@ def _conversions(lineage: Lineage, odd: Step, source: Step, wanted: str) -> list
     proposals = [Proposal(f"Convert it to {wanted} where it is made", [edit], "nothing")]
     if odd in lineage.operands and (is_exact or "float" in wanted):
         proposals += fittings.converted_where_used(lineage, odd, f"{{}}.{_CASTS[wanted]}()")
-    return [dataclasses.replace(each, doubt=1.5) for each in proposals]
+    # NumPy's float64 needs no slip to explain it. Any other type may be the wrong tensor's.
+    doubt = 0.5 if odd.dtype == "float64" else 1.5
+    return [dataclasses.replace(each, doubt=doubt) for each in proposals]
 
 
 def _operands_in_backward(case: Case, lineage: Lineage | None) -> list[Step]:

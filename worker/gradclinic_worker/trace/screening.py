@@ -19,6 +19,7 @@ Oddity = Literal[
     "softmax-of-one",
     "target-is-trained",
     "time-comes-first",
+    "values-are-lost",
 ]
 
 
@@ -53,7 +54,7 @@ class Screened(Fact):
     """A checksum."""
     norms: list[float | None] = Field(max_length=40)
     """Of its last result and its global tensors. None is not finite, or not of floats."""
-    oddities: list[Oddity] = Field(max_length=8)
+    oddities: list[Oddity] = Field(max_length=16)
 
 
 class Screening(Fact):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from gradclinic_worker.fixes.rivals.source import Rival, Source
 
 _FLOAT_FORMS = {
-    **dict.fromkeys(("long", "int", "short", "double", "half", "bfloat16"), "float"),
-    **dict.fromkeys(("int64", "int32", "int16", "int8", "float64", "float16"), "float32"),
+    **dict.fromkeys(("long", "int", "short", "byte", "double", "half", "bfloat16"), "float"),
+    **dict.fromkeys(("int64", "int32", "int16", "int8", "uint8", "float64", "float16"), "float32"),
     **dict.fromkeys(("LongTensor", "IntTensor", "DoubleTensor", "HalfTensor"), "FloatTensor"),
 }
 _LONG_FORMS = {
@@ -46,6 +46,8 @@ def _conversions(source: Source, forms: dict[str, str]) -> Iterator[tuple[ast.ex
                 if ast.unparse(owner) in ("np", "numpy"):
                     new = {"float": "float32", "long": "int64"}.get(new, new)
                 yield node, old, source.text(node).removesuffix(old) + new
+            case ast.Name("int") if forms is _FLOAT_FORMS and not is_type:
+                yield node, "int", "float"
             case ast.Name(old) | ast.Constant(str(old)) if is_type and old in forms:
                 new = {"float": "float32", "long": "int64"}.get(forms[old], forms[old])
                 yield node, old, f'"{new}"'

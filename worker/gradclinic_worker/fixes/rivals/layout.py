@@ -51,6 +51,8 @@ def _missing(source: Source, node: ast.expr, shape: list[int]) -> Iterator[Rival
     for method, doubt in _methods(shape, source.value(node).get("dtype") or ""):
         if method.startswith(".unsqueeze") and (is_reduced or source.makes_data(node)):
             doubt = 3.0
+        if method == ".sum(1)" and isinstance(getattr(node, "op", None), ast.Mult):
+            doubt -= 1.0  # a dot product, or a weighted sum
         if method.startswith((".T", ".transpose")) and not _may_want_turning(parent, shape):
             doubt = max(doubt, 3.0)
         if isinstance(node, ast.Call) and callee_of(node) in ("permute", "transpose"):

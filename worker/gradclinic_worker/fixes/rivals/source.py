@@ -101,7 +101,7 @@ class Source:
         lines = {each: _lines_of(each, nodes) for each, nodes in parts.items()}
         chosen = [each for each in statements if lines[each] & named]
         waiting = {
-            each: _names(parts[each], ast.Store)
+            each: _names(parts[each], ast.Store) | self._fed_by(each)
             for each in statements
             if lines[each] & ran and not lines[each] & named
         }
@@ -111,6 +111,16 @@ class Source:
                 chosen.append(setter)
                 del waiting[setter]
         return [node for statement in chosen for node in parts[statement]]
+
+    def _fed_by(self, statement: ast.stmt) -> set[str]:
+        """The function that it returns from, or the list that it adds to."""
+        match statement:
+            case ast.Return():
+                around = (e for e in self.ancestors(statement) if isinstance(e, ast.FunctionDef))
+                return {each.name for each in itertools.islice(around, 1)}
+            case ast.Expr(ast.Call(ast.Attribute(holder, "append" | "extend"))):
+                return _names([holder], ast.Load)
+        return set()
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:

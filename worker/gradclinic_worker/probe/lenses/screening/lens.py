@@ -98,7 +98,8 @@ class _Watch(TorchFunctionMode):
             self.last_result = None
             self.losses.append(next(map(_norm, tensors_in(args)), None))
         elif not private.in_function_transform():
-            self.oddities.see_operation(name, args, kwargs or {}, result)
+            with contextlib.suppress(Exception):  # our look at it must not fail the script
+                self.oddities.see_operation(name, args, kwargs or {}, result)
         return result
 
 

@@ -16,6 +16,7 @@ _MAX_MODELS = 4
 _CLASS_LOSSES = ("cross_entropy", "nll_loss")
 _ONE_WAY_LOSSES = (*_CLASS_LOSSES, "binary_cross_entropy", "binary_cross_entropy_with_logits")
 _ELEMENTWISE = re.compile(r"(__r?)?(eq|add|sub|mul|(true)?div)(__)?")
+_CONVERSIONS = ("float", "long", "int", "short", "byte", "to", "type", "tensor", "as_tensor")
 # How unlikely it must be that the labels left out the last classes by chance.
 _CHANCE = 1e-4
 
@@ -24,6 +25,7 @@ class Oddities:
     def __init__(self, code: SubmittedCode) -> None:
         self._code = code
         self._softmax_sizes: dict[int, int] = {}
+        self._rounded: set[torch.Size] = set()
         self._seen: set[str] = set()
         self._labels: dict[int, tuple[int, int]] = {}
         """By the number of classes: the largest label, and how many labels there were."""
@@ -53,12 +55,23 @@ class Oddities:
                 self._softmax_sizes[spot] = max(
                     args[0].shape[dim], self._softmax_sizes.get(spot, 0)
                 )
+        elif name in _CONVERSIONS and args and isinstance(result, Tensor) and result.dim() > 1:
+            self._see_conversion(args[0], result)
         elif _ELEMENTWISE.fullmatch(name) and len(pair := list(tensors_in(args))) == 2:
             if isinstance(result, Tensor) and result.numel() > max(e.numel() for e in pair):
                 self._seen.add("column-meets-row")
             is_mixed = pair[0].is_floating_point() != pair[1].is_floating_point()
             if "eq" in name and is_mixed and any(each.requires_grad for each in pair):
                 self._seen.add("scores-as-labels")
+
+    def _see_conversion(self, given: Any, result: Tensor) -> None:
+        """A table that is rounded and then made floats again is known by the shape of a row."""
+        if result.is_floating_point():
+            was_whole = isinstance(given, Tensor) and not given.is_floating_point()
+            if was_whole and result.shape[1:] in self._rounded:
+                self._seen.add("values-are-lost")
+        elif result.dtype != torch.bool and (torch.as_tensor(given).cpu() != result.cpu()).any():
+            self._rounded.add(result.shape[1:])
 
     def _see_loss(self, name: str, given: Tensor, target: Tensor) -> None:
         if target.requires_grad and not given.requires_grad:
@@ -103,13 +116,19 @@ def _dependences(model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     # One row of floats is one sample. One row of ids may be a sentence.
     if batch.dim() < 1 + batch.is_floating_point() or len(batch) < 2 or differs(usual, output()):
         return
-    rows, rest = divmod(len(usual), len(batch))
-    if not rest and differs(output(0)[rows:], usual[rows:]):
-        is_time_first = batch.dim() == 1 or (
-            usual.shape[:2] == batch.shape[:2]
-            and not differs(output((slice(None), 0), 1)[:, 1:], usual[:, 1:])
-        )
-        yield "time-comes-first" if is_time_first else "samples-mix"
+
+    def mixes(dim: int, output_dim: int) -> bool:
+        rows = usual.shape[output_dim] // batch.shape[dim]
+        changed = output((slice(None),) * dim + (0,), dim)
+        return differs(*(each.movedim(output_dim, 0)[rows:] for each in (changed, usual)))
+
+    if len(usual) % len(batch) == 0:
+        if mixes(0, 0):
+            is_table = usual.shape[:2] == batch.shape[:2]
+            is_time_first = batch.dim() == 1 or (is_table and not mixes(1, 1))
+            yield "time-comes-first" if is_time_first else "samples-mix"
+    elif batch.dim() > 1 and len(usual) == batch.shape[1] and mixes(1, 0):
+        yield "samples-mix"
     half = batch.shape[1] // 2 if batch.dim() > 1 else 0
     for part in (slice(half), slice(half, None)) if half else ():
         is_varied = not torch.equal(batch[:, part], batch.roll(1, 0)[:, part])
