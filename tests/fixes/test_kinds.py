@@ -161,6 +161,11 @@ FAULTS = {
 ONLY_THE_AUTHOR_KNOWS = {
     "a mask of 0 and 255": "nn.functional.cross_entropy(x[:2, :2], torch.tensor([0, 255]))",
     "classes -1 and 1": "nn.functional.cross_entropy(x[:2, :2], torch.tensor([-1, 1]))",
+    "which loss trains the critic": """
+critic = nn.Linear(4, 1)
+optimizer.add_param_group({"params": critic.parameters()})
+train(lambda: (model(x)[:, 0] * (y - critic(x))[:, 0].detach()).mean())
+""",
     "which matrix to transpose": "x @ x",
 }
 

@@ -63,6 +63,20 @@ class Filter(nn.Module):
 x, y = torch.randn(24, 10, 3), torch.randint(2, (24,))
 model = Filter()
 """
+TIME_FIRST = """
+class Reader(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.GRU(3, 8)
+        self.head = nn.Linear(8, 2)
+
+    def forward(self, steps):
+        states, _ = self.cell(steps, torch.zeros(1, steps.size(1), 8))
+        return self.head(states[-1])
+
+x, y = torch.randn(7, 20, 3), torch.randint(2, (20,))
+model = Reader()
+"""
 TABLE = """
 table = np.random.rand(32, 4)
 x = torch.tensor(table, dtype=torch.float32)
@@ -76,6 +90,7 @@ SLIPS = {
     "no batch_first": (READER, ", batch_first=True", ""),
     "another variable": (READER, "self.head(pooled)", "self.head(vectors)"),
     "no transpose": (SIGNALS, ".movedim(2, 1)", ""),
+    "the batch's size from the wrong dimension": (TIME_FIRST, "size(1)", "size(0)"),
     "a lossy cast": (TABLE, "torch.float32", "torch.int64"),
 }
 
@@ -110,6 +125,15 @@ def test_edits_that_fit_alike_are_offered_with_a_question(diagnose):
         (True, False),
     ]
     assert "`12` in place of `20` on line 8" in finding.question
+
+
+def test_values_that_a_cast_has_cut_off_are_not_converted_back(diagnose):
+    script = """
+        table = np.random.rand(32, 4) * 3
+        x, y = (torch.tensor(each).long() for each in (table, table.argmax(1)))
+        model = nn.Linear(4, 4)
+    """
+    assert diagnose(HEAD + textwrap.dedent(script) + TRAIN, fix=True).findings[0].fix is None
 
 
 def test_a_script_that_cannot_run_twice_in_one_process_is_screened_form_by_form(diagnose):

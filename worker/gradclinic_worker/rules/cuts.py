@@ -194,6 +194,17 @@ def _explain_grad_mode(case: Case, cut: Step, reason: str, spot: int) -> Cut:
     return Cut(spot or cut.spot, "gradients switched off here", cause, advice, related, proposals)
 
 
+def _weighs_a_trained_term(cut: Step, loss: Step) -> bool:
+    """As an advantage weighs a log-probability: one number for each sample, after all layers."""
+    return any(
+        step.verb == "mul"
+        and cut in step.inputs
+        and step.requires_grad
+        and len(cut.shape or ()) == 1
+        for step in loss.ancestors(lambda each: not tracing.weights_in(each))
+    )
+
+
 def _explain_detachment(case: Case, cut: Step, downstream: Step) -> Cut:
     path = list(downstream.ancestors(lambda step: step is not cut))
     escapes = [step for step in path if tracing.is_escape(step)]
@@ -211,6 +222,12 @@ def _explain_detachment(case: Case, cut: Step, downstream: Step) -> Cut:
     if rebuilt is not None:
         certainty = "probably comes" if rebuilt.is_guess else "comes"
         related.append((rebuilt.spot, f"{certainty} back as a constant here"))
+    if cut.op in _DELIBERATE and _weighs_a_trained_term(cut, downstream):
+        advice = (
+            "The detached values weigh another term of the loss, so the detach is probably meant. "
+            "What makes them may need a loss term of its own."
+        )
+        return Cut(cut.spot, "history dropped here", cause, advice, related)
     changes = [edits.unwrap(cut.stack)]
     if rebuilt is not None and rebuilt.op in _REBUILDS:
         choices = [[*changes, each] for each in _stackings(rebuilt.stack)]
