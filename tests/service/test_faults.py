@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 
 from benchmarks import faults
 from gradclinic import Client
-from tests.service.helpers import ENDLESS, ended, submit
+from tests.service.helpers import ENDLESS, ended, job_of, submit
 from tests.service.running import Command, running_redis, running_service, wait_until
 
 
@@ -17,7 +17,12 @@ def test_no_job_is_lost_when_each_part_is_killed(tmp_path):
     assert result.complaints() == []
 
 
-def test_a_job_that_always_takes_its_worker_down_fails_and_the_next_one_runs(tmp_path, redis_url):
+def test_a_job_that_kills_its_worker_or_cannot_be_read_fails_and_the_next_one_runs(
+    api, store, redis_url, tmp_path
+):
+    damaged, later, fatal = submit(api), submit(api), submit(api, ENDLESS, timeout_s=300)
+    store.hset(f"gradclinic:job:{damaged}", "options", '{"seed": "confidential"}')
+    store.hset(f"gradclinic:job:{later}", "format", 999)
     env = {
         "GRADCLINIC_LEASE_S": "3",
         "GRADCLINIC_MAX_ATTEMPTS": "1",
@@ -25,27 +30,16 @@ def test_a_job_that_always_takes_its_worker_down_fails_and_the_next_one_runs(tmp
     }
     with running_service(tmp_path, env=env) as service:
         assert list(tmp_path.iterdir()) == []  # Given a Redis, it starts none of its own.
-        client = Client(service.url)
-        job_id = client.submit(ENDLESS, timeout_s=300).id
-        wait_until(lambda: client.get(job_id).state == "running")
+        wait_until(lambda: job_of(api, fatal)["state"] == "running")
 
         service.part("slot").kill()
 
-        job = client.get(job_id, wait_s=60)
-        assert job.state == "failed"
-        assert "worker died" in job.error
-        assert client.get(client.submit("pass").id, wait_s=60).state == "done"
-
-
-def test_a_job_that_the_worker_cannot_read_fails_without_its_text_in_the_log(api, store, redis_url):
-    damaged, later, sound = submit(api), submit(api), submit(api)
-    store.hset(f"gradclinic:job:{damaged}", "options", '{"seed": "confidential"}')
-    store.hset(f"gradclinic:job:{later}", "format", 999)
-
-    with Command("worker", "--workers", 1, env={"GRADCLINIC_REDIS_URL": redis_url}) as worker:
-        assert ended(api, sound)["state"] == "done"
-        assert "ValidationError" in worker.log
-        assert "confidential" not in worker.log
+        job = ended(api, fatal)
+        assert job["state"] == "failed"
+        assert "worker died" in job["error"]
+        assert ended(api, submit(api))["state"] == "done"
+        assert "ValidationError" in service.log
+        assert "confidential" not in service.log
 
     job = ended(api, damaged)
     assert (job["state"], job["attempts"]) == ("failed", 1)

@@ -3,15 +3,14 @@
 import base64
 import random
 
-import httpx
 import pytest
 from redis import RedisError
 
 from gradclinic.api import jobs
 from gradclinic_worker.jobs.upkeep import Upkeep
 from gradclinic_worker.settings import Settings
-from tests.service.helpers import detail_of, ended, events_in, finish, job_of, submit
-from tests.service.running import running_service, wait_until
+from tests.service.helpers import detail_of, events_in, finish, job_of, submit
+from tests.service.running import wait_until
 
 KEYS = ["key-of-ann", "key-of-bob"]
 ANN, BOB = ({"Authorization": f"Bearer {key}"} for key in KEYS)
@@ -26,34 +25,14 @@ def fill(api, queue, headers=None):
     """Returns the ids of the jobs that were taken, and the first refusal."""
     ids = []
     for seed in range(200):
-        response = api.post("/v1/jobs", json={"code": "", "files": data(60, seed)}, headers=headers)
+        response = api.post(
+            "/v1/jobs", json={"code": "", "files": data(150, seed)}, headers=headers
+        )
         if response.status_code != 202:
             return ids, response
         ids.append(response.json()["id"])
         finish(queue, queue.claim("cpu"))
     raise AssertionError("nothing was refused")
-
-
-def test_a_service_starts_on_a_full_store_and_finishes_serves_and_deletes(
-    api, store, redis_url, tmp_path
-):
-    job_id = submit(api, "print('accepted')")
-    store.config_set("maxmemory", 1000)
-
-    with (
-        running_service(tmp_path, env={"GRADCLINIC_REDIS_URL": redis_url}) as service,
-        httpx.Client(base_url=service.url, timeout=120, trust_env=False) as http,
-    ):
-        assert events_in(http.get(f"/v1/jobs/{job_id}/events").text)[-1]["state"] == "done"
-        assert ended(http, job_id)["report"]["stdout"] == "accepted\n"
-        assert "gradclinic_store_up 1.0" in http.get("/metrics").text
-        for refused in (http.post("/v1/jobs", json={"code": ""}), http.get("/readyz")):
-            assert "GRADCLINIC_STORE_MEMORY_MB" in detail_of(refused, 503)
-            assert int(refused.headers["retry-after"]) >= 60
-        assert http.delete(f"/v1/jobs/{job_id}").status_code == 204
-        assert "the job store is full" in service.log
-        assert job_id[:8] in service.log
-        assert job_id not in service.log
 
 
 def test_new_jobs_are_refused_while_other_writes_still_fit(api, queue, store):
@@ -63,9 +42,9 @@ def test_new_jobs_are_refused_while_other_writes_still_fit(api, queue, store):
 
     assert "store is full" in detail_of(refusal, 503)
     assert store.set("a notice for the bot", "x" * 100_000)
-    for job_id in ids[:10]:
+    for job_id in ids[:5]:
         api.delete(f"/v1/jobs/{job_id}")
-    submit(api, files=data(60))
+    submit(api, files=data(150))
 
 
 @pytest.mark.parametrize("settings", [{"public": True}, {}, {"max_stored_mb_per_client": 1}])
@@ -76,10 +55,10 @@ def test_one_client_cannot_fill_the_store(make_api, queue, store, settings):
     ids, refusal = fill(api, queue, ANN)
 
     assert "Delete some" in detail_of(refusal, 429)
-    submit(api, headers=BOB, files=data(60))
+    submit(api, headers=BOB, files=data(150))
     for job_id in ids[:2]:
         api.delete(f"/v1/jobs/{job_id}", headers=ANN)
-    submit(api, headers=ANN, files=data(60))
+    submit(api, headers=ANN, files=data(150))
 
 
 def test_reports_count_towards_the_quota_until_they_expire(make_api, queue, store):

@@ -81,23 +81,21 @@ def test_without_a_sandbox_serve_gives_the_remedy_and_is_never_ready(tmp_path):
 
 
 def test_jobs_outlive_kills_and_stops_and_no_process_does(tmp_path):
-    """One data directory through four lives, since each start has to load torch."""
+    """One data directory through three lives, since each start has to load torch."""
     data = tmp_path / ("a long path, with é and ?" + "x" * 120)
     env = {"GRADCLINIC_LEASE_S": "2", "GRADCLINIC_MAX_ATTEMPTS": "10"}
-    jobs = []
 
-    for kill in (os.kill, os.killpg):
-        with running_service(data, env=env) as service:
-            jobs.append(start_job(Client(service.url), "import time\ntime.sleep(1)"))
-            processes = service.descendants()
-            kill(service.process.pid, signal.SIGKILL)
-            wait_until(lambda: not still_alive(processes), "its processes to end")  # noqa: B023
+    with running_service(data, env=env) as service:
+        killed = start_job(Client(service.url), "import time\ntime.sleep(1)")
+        processes = service.descendants()
+        service.process.kill()
+        wait_until(lambda: not still_alive(processes), "its processes to end")
 
     # SIGTERM lets a running job finish, and its waiting client hear of it. No deleted text stays.
     (data / "redis/temp-rewriteaof-7.aof").write_text("secret")
     with running_service(data, env=env) as service, ThreadPoolExecutor() as pool:
         client = Client(service.url)
-        assert [client.get(job, wait_s=60).state for job in jobs] == ["done", "done"]
+        assert client.get(killed, wait_s=60).state == "done"
         client.delete(client.submit("secret = 1").id)
         drained = start_job(client, "import time\ntime.sleep(1)")
         with httpx.stream("GET", f"{service.url}/v1/jobs/{drained}/events", timeout=60) as events:

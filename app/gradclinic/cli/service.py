@@ -70,7 +70,6 @@ def api(
     """Run the API alone, on the Redis of GRADCLINIC_REDIS_URL."""
     import socket
 
-    from gradclinic.service.api_server import run_api
     from gradclinic.service.configuration import read_settings, required_redis_url
     from gradclinic.service.listener import listen, url_of
     from gradclinic.service.logs import set_up_logging
@@ -79,6 +78,9 @@ def api(
         settings = read_settings(public=public)
         redis_url = required_redis_url(settings)
         set_up_logging("api", settings)
+        # After the settings, so that a mistake in them is told at once.
+        from gradclinic.service.api_server import run_api
+
         if fd is None:
             listener = listen(host, port, settings)
             typer.echo(f"gradclinic is listening at {url_of(listener)}")
