@@ -52,7 +52,7 @@ def test_every_part_is_typed_and_every_reference_leads_somewhere():
 
     for path, node in walk(schema):
         if "$ref" in node:
-            assert node["$ref"].rpartition("/")[2] in models, path
+            assert node["$ref"].removeprefix("#/components/schemas/") in models, path
         assert node.get("additionalProperties") not in (True, {}), path
         assert node.get("items") != {}, path
     for name, model in models.items():
