@@ -30,6 +30,26 @@ for step in range(3):
     nn.functional.cross_entropy(model(x), y).backward()
     optimizer.step()
 """
+SWAPPED_ARGUMENTS = """\
+import torch
+
+def entropy(given, wanted):
+    return -(wanted * given.log()).sum()
+
+model = torch.nn.Linear(3, 2)
+labels = torch.eye(2)
+chances = model(torch.randn(2, 3)).softmax(1)
+entropy(labels, chances).backward()
+"""
+MARKED_GAP = """\
+import torch
+
+a = torch.tensor([0.0, 4.0], requires_grad=True)
+b = torch.tensor([0.0, 2.0])
+ratio = a / b
+ratio[1].backward()
+print(ratio)
+"""
 TWO_WIDTHS = """\
 import torch
 from torch import nn
@@ -112,6 +132,12 @@ WRONG = {
         [("y = ", "with torch.no_grad():\n    y = ")],
         "their norm is 1.414, against 1.005",
     ),
+    "clamp in place of a swap": (
+        SWAPPED_ARGUMENTS,
+        [("given.log()", "(given + 1e-8).log()")],
+        "the loss of backward 1 is",
+    ),
+    "lost NaN": (MARKED_GAP, [("/ b", "/ b.clamp(min=1e-8)")], "has become a number"),
     "rival that lost": (
         SWAPPED_SIZES,
         [("Linear(classes,", "Linear(hidden,")],
@@ -154,6 +180,14 @@ def test_a_pass_says_when_nothing_was_compared(judge):
     judgement = judge(FAILING_SUMMARY, ("['losses']", "['loss']"))
     assert judgement.verified, judgement.summary
     assert "does not show that it computes what you meant" in judgement.summary
+
+
+def test_masking_a_run_that_diverges_is_not_verified(judge):
+    script = HEALTHY.replace("lr=0.1", "lr=1e9").replace("range(4)", "range(8)")
+    judgement = judge(script, (".square()", ".nan_to_num().clamp(-99, 99).square()"))
+    assert not judgement.verified
+    assert "may only hide" in failed(judgement)
+    assert "the loss grows" in failed(judgement)
 
 
 def test_one_of_two_likely_edits_is_undecided(judge):

@@ -82,8 +82,14 @@ class Edit:
             cuts_failed_loss=any(each.cuts_failed_loss for each in allowed),
         )
         only = next((fix.attempts for fix in self.own_fixes if len(fix.attempts) == 1), ())
-        exact_text = only[0].exact_text if only else None
+        exact_text = _exact_text(only[0]) if only else None
         return Attempt(self.problem, proposal, self.before, self.after, exact_text)
+
+
+def _exact_text(attempt: Attempt) -> str | None:
+    """Our fix takes this form only if a plain guard would turn a NaN of the script to a number."""
+    is_exact = any(each["action"] == "guard_for_backward" for each in attempt.proposal.edits)
+    return attempt.after.run.program.text if is_exact else None
 
 
 def _proposals(problem: Diagnosis) -> list[Proposal]:

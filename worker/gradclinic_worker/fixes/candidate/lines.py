@@ -15,6 +15,12 @@ def changes(old: Program, new: Program) -> tuple[Counter[str], Counter[str]]:
     return after - before, before - after
 
 
+def only_reorders(old: Program, new: Program) -> bool:
+    """Within its lines, as when two arguments change places."""
+    added, removed = (sorted("".join(each.elements())) for each in changes(old, new))
+    return bool(added) and added == removed
+
+
 def statements(program: Program) -> Counter[str]:
     spots = (
         index * SPOTS_PER_FILE + line

@@ -30,7 +30,7 @@ def objection(checks: Sequence[Check], edit: Edit | None) -> str:
             "whether this change is meant."
         )
     if check.name == "results":
-        return f"{reason} Both mend the problem, so only you can say which is meant."
+        return f"{reason} The runs do not show that this edit is as right as that one."
     if check.name == "rival edits" and len(edit.own_fixes) > 1:
         return f"{reason} This edit gives the results of one of them. Only you know which is meant."
     if check.name in ("outcome", "findings above a note") and edit.after.run.outcome == "timeout":

@@ -1,11 +1,13 @@
 """Makes every check of an edit, and decides which of them only raise a doubt."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gradclinic_worker.fixes import doubts, verifier
 from gradclinic_worker.fixes.candidate import constants, evasion, likeness
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
+from gradclinic_worker.fixes.candidate.lines import changes, only_reorders
 from gradclinic_worker.fixes.checks import work
 from gradclinic_worker.fixes.search import Candidate
 from gradclinic_worker.fixes.trial import Trial
@@ -15,6 +17,11 @@ from gradclinic_worker.trace.screening import Screening
 # For a fix with a small constant of our choice, such as that of a clamp.
 _LOOSE_TOLERANCE = 0.02
 _SCREENED_BACKWARDS = 3
+_MASK = re.compile(
+    r"\b(nan_to_num|nan(?:mean|sum)|is(?:nan|inf|finite)|clamp|clip)(?:_min|_max)?_?\("
+)
+_LAST_LOSSES = 4
+_DIVERGED_FACTOR = 10
 _OF_FIGURES = ("first loss", "losses", "gradient norm")
 
 
@@ -64,10 +71,15 @@ def _usual(edit: Edit, is_confirmed: bool) -> Iterator[Check]:
         elif check.name == "optimizer steps":
             counted = list(work.steps(before, after, reads_text=False))
             is_idle = any(not each.steps for each in after.effects.optimizers)
-            if is_confirmed or not all(each.passed for each in counted):
+            if fewer := next((each for each in counted if not each.passed), None):
+                yield fewer.model_copy(update={"detail": "an optimizer makes fewer steps"})
+            elif is_confirmed:
                 yield from counted
             else:
                 yield check if is_idle else Doubt.of(check)
+        elif check.name == "forward values" and is_confirmed:
+            detail = "the forward values that it does not print could not be shown to be the same"
+            yield Doubt(name=check.name, passed=False, detail=detail)
         elif check.name == "outcome":
             yield Doubt.of(check) if after.run.outcome == "timeout" else check
         elif check.name == "findings above a note":
@@ -83,11 +95,12 @@ def _compare(edit: Edit, fix: Candidate) -> likeness.Likeness:
 
 def _beside_own_fix(edit: Edit, fix: Candidate, found: likeness.Likeness) -> Iterator[Check]:
     # The same loss with other gradients is a wrong backward. Another loss is another model, and
-    # that is known to be wrong only where the rival explanations were run, and have lost.
+    # that is known to be wrong only if the rival explanations have lost, or two arguments were
+    # in the wrong order.
     rejecting: tuple[str, ...] = ("work", "gradient")
     if edit.open_question or constants.is_one_of_many(edit, fix):
         rejecting = ("work",)
-    elif fix.choices:
+    elif fix.choices or only_reorders(edit.before.run.program, fix.attempts[-1].after.run.program):
         rejecting += ("loss", "result")
     yield from _beside("results", found, "with gradclinic's own fix", rejecting)
     if edit.open_question:
@@ -113,7 +126,19 @@ def _beside(
 
 
 def _on_its_own(edit: Edit) -> Iterator[Check]:
-    """gradclinic has no fix, so the edit is asked what a rival explanation is asked."""
+    """gradclinic has no fix to compare with, so only the edit itself can tell."""
+    added, _ = changes(edit.before.run.program, edit.after.run.program)
+    masks = filter(None, map(_MASK.search, added))
+    if edit.problem.code.startswith("nan-") and (mask := next(masks, None)):
+        detail = f"`{mask[1]}` may only hide the values that are not finite, and leave their cause"
+        yield Doubt(name="values hidden", passed=False, detail=detail)
+    losses = [each for each in edit.after.effects.losses if each is not None]
+    # A critic's loss starts near zero.
+    if losses and min(losses[-_LAST_LOSSES:]) > _DIVERGED_FACTOR * max(abs(losses[0]), 1):
+        detail = (
+            f"the loss grows from {losses[0]:.4g} to {losses[-1]:.4g}, so the training diverges"
+        )
+        yield Doubt(name="course of the loss", passed=False, detail=detail)
     if not edit.problem.has_rivals or not edit.after.has_ended:
         return
     reasons = _oddities(edit.after, edit.before.effects.backwards + _SCREENED_BACKWARDS)
