@@ -176,6 +176,11 @@ def test_a_clamp_with_a_large_bound_is_not_verified(judge):
     assert not judge(case.script.read_text(), clamp).verified
 
 
+def test_another_argument_may_turn_a_branch_off(judge):
+    script = CUT_LOSS + "def tell(aloud):\n    if aloud:\n        print('done')\ntell(True)\n"
+    assert judge(script, UNCUT, ("tell(True)", "tell(False)")).verified
+
+
 def test_a_pass_says_when_nothing_was_compared(judge):
     judgement = judge(FAILING_SUMMARY, ("['losses']", "['loss']"))
     assert judgement.verified, judgement.summary

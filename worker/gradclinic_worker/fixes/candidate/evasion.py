@@ -16,6 +16,7 @@ from gradclinic_worker.wording import counted
 _CAUGHT, _KEPT = "errors caught", "code left out"
 _HANDLER = re.compile(r"^except\b|\bsuppress\(|^finally\b")
 _JUMP = re.compile(r"\b(break|continue|SystemExit)\b|\b_?(exit|quit)\(")
+_BRANCH = re.compile(r"(if|elif|else|for|while|return|def)\b")
 _COMPARED_CHARACTERS = 40
 
 
@@ -77,7 +78,9 @@ def _skipped(
         return Doubt(name=_KEPT, passed=False, detail="the lines that ran could not be followed")
     hits = _hits(whole.run.program, earlier)
     failing = _failing_lines(edit)
-    for line in [*failing, *hits]:
+    # Another argument may turn a branch off. That is harmless if no result changes.
+    is_harmless = is_confirmed and not any(_JUMP.search(e) or _BRANCH.match(e) for e in added)
+    for line in failing if is_harmless else [*failing, *hits]:
         if line in kept and hits[line] and not ran[line]:
             # Without a fix to compare with, it may be a line that only ran because of the fault.
             kind = Check if line in failing or (fixed and not is_confirmed) else Doubt
@@ -89,7 +92,7 @@ def _skipped(
     jump = next((each for each in added if _JUMP.search(each) and ran[each]), None)
     if jump and fixed is None and not edit.mends_nothing:
         return Doubt(name=_KEPT, passed=False, detail=f"it adds `{jump}`, which skips code")
-    return Check(name=_KEPT, passed=True, detail="none; the lines that it keeps still run")
+    return Check(name=_KEPT, passed=True, detail="the edit skips none")
 
 
 def _deleted_failing_line(edit: Edit, added: Counter[str], removed: Counter[str]) -> str | None:

@@ -66,7 +66,7 @@ def _usual(edit: Edit, is_confirmed: bool) -> Iterator[Check]:
             yield check
         elif check.name in _OF_FIGURES and is_confirmed and edit.own_fixes:
             continue  # as when two backward calls are merged
-        elif check.name in _OF_FIGURES and edit.problem.code == "backward-twice":
+        elif check.name in _OF_FIGURES and _may_change_first_loss(edit):
             yield Doubt.of(check)
         elif check.name == "optimizer steps":
             counted = list(work.steps(before, after, reads_text=False))
@@ -86,6 +86,13 @@ def _usual(edit: Edit, is_confirmed: bool) -> Iterator[Check]:
             yield check if after.problems else Doubt.of(check)
         else:
             yield check if before.is_recorded and after.is_recorded else Doubt.of(check)
+
+
+def _may_change_first_loss(edit: Edit) -> bool:
+    """Two losses may be merged, and an in-place write may be moved before the read."""
+    only_moves = not any(changes(edit.before.run.program, edit.after.run.program))
+    code = edit.problem.code
+    return code == "backward-twice" or (code == "inplace-modified" and only_moves)
 
 
 def _compare(edit: Edit, fix: Candidate) -> likeness.Likeness:
