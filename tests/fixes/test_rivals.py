@@ -138,13 +138,14 @@ def test_values_that_a_cast_has_cut_off_are_not_converted_back(diagnose):
 
 def test_a_script_that_cannot_run_twice_in_one_process_is_screened_form_by_form(diagnose):
     correct, broken, _ = planted(*SLIPS["swapped sizes"])
-    once = "import os\nos.mkdir('runs')\n"
+    once = "import multiprocessing\nmultiprocessing.set_start_method('fork')\n"
     assert diagnose(once + broken, fix=True).findings[0].fix.code == once + correct
 
 
 def test_nothing_is_verified_while_a_likely_rival_has_not_run(diagnose, monkeypatch):
     monkeypatch.setattr(contest, "MAX_SCREENINGS", 1)
-    _, broken, _ = planted(*SLIPS["no transpose"])
+    _, broken, _ = planted(*SLIPS["another size's name"])
+    broken = broken.replace("(n_in, n_out)", "(7, n_out)")
     fix = diagnose(broken, fix=True).findings[0].fix
     assert not fix.verified
     assert [each.name for each in fix.checks if not each.passed] == ["rival edits"]

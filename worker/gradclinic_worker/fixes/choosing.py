@@ -16,10 +16,10 @@ def is_singled_out(candidate: Candidate, result: Result) -> Iterator[Check]:
     weak = next((each for each in candidate.choices if each.is_far_fetched), None)
     if len(result.sound) > 1:
         detail = "another edit passes too, and gives other results"
+    elif not result.is_exhaustive:
+        detail = "not all of them could be run in time, so another edit may be the right one"
     elif weak is not None:
         detail = f"it runs, but {_objection(weak)}"
-    elif not result.is_exhaustive:
-        detail = "not all of them could be run, so another edit may be the right one"
     else:
         others = max(result.rivals_run - len(candidate.choices), 0)
         detail = f"the evidence singles it out; {counted(others, 'other edit')} tried"

@@ -21,6 +21,7 @@ from gradclinic_worker.wording import listed
 
 MAX_SCREENINGS = 40
 _MAX_AT_ONCE = 150
+_CONTROLS = 2
 _SCREENED_BACKWARDS = 3
 _CHANGES_LOSSES = "the losses before the error change"
 # An edit adds an operation or two, which is no progress.
@@ -106,9 +107,12 @@ class Contest:
 
     def screen(self, below_doubt: float, time_left_s: float) -> list[Entry]:
         """Runs the next few for a moment, and gives those that get past the error."""
+        script, timeout_s = self._run.program.text, time_left_s / 2
+        affordable = int(timeout_s / max(self._run.result.spent_s, 0.01)) - _CONTROLS
+        if affordable < 1 or not self._runs_left:
+            return self._unscreened(self._waiting)
         limit = min(below_doubt, self.next_doubt + doubts.MARGIN)
-        batch = [each for each in self._waiting[: self._at_once] if each.doubt < limit]
-        script, timeout_s = self._run.program.text, max(time_left_s / 2, 1.0)
+        batch = [e for e in self._waiting[: min(self._at_once, affordable)] if e.doubt < limit]
         # The script itself runs first and last, to show that one form leaves the next alone.
         controls = [script] * (len(batch) > 1)
         results = self._screened([*controls, *(each.text for each in batch), *controls], timeout_s)
@@ -116,9 +120,9 @@ class Contest:
             found = results if controls else self._screened([script], timeout_s)
             self._original = next(iter(found), None)
         original = self._original
-        if original is None or not self._runs_left or not results:
-            return self._unscreened(batch if original and self._runs_left else self._waiting)
-        if controls and len(results) < len(batch) + 2:  # one of them ended the process
+        if original is None or not results:
+            return self._unscreened(batch if original else self._waiting)
+        if controls and len(results) < len(batch) + _CONTROLS:  # one of them ended the process
             self._at_once = max(len(batch) // 4, 1)
             return []
         if controls and (results[-1].error, results[-1].losses) != (

@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from gradclinic_worker.fixes import edits
+from gradclinic_worker.fixes import doubts, edits
 from gradclinic_worker.fixes.edits import Proposal
 from gradclinic_worker.rules import batches, fittings, operands, tables, tracing
 from gradclinic_worker.rules.case import Case
@@ -137,9 +137,13 @@ def _wrong_layer(case: Case, lineage: Lineage, data: list[Step]) -> Diagnosis | 
             "error", weight.spot, "made here", title, operands.torch_says(case), related
         )
     keyword, axis = _INPUT_SIZES.get(layer.kind, ("", 0))
-    advice = operands.torch_says(case)
+    advice, proposals = operands.torch_says(case), []
     if keyword and len(shape) > 1:
         advice = f"Make it with `{keyword}={shape[axis]}`, or change what comes before it."
+        edit = edits.set_argument(layer.made, keyword, str(shape[axis]), position=0)
+        # The rivals have better forms of it. This is for a script that is too slow to run them.
+        summary = f"Size the layer for {shape[axis]} inputs"
+        proposals = [Proposal(summary, [edit], "nothing", doubt=doubts.CEILING)]
     return Diagnosis(
         "error",
         layer.made.spot,
@@ -147,6 +151,7 @@ def _wrong_layer(case: Case, lineage: Lineage, data: list[Step]) -> Diagnosis | 
         f"This `{layer.kind}` does not fit the {format_shape(shape)} tensor that reaches it.",
         advice,
         related,
+        proposals=proposals,
     )
 
 

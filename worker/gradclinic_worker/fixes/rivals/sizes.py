@@ -122,13 +122,12 @@ def _named(
 ) -> Iterator[tuple[str, float]]:
     is_literal = not _has_name(node)
     old = source.text(node)
-    in_use = {ast.unparse(each) for each in source.nodes(ast.expr) if _is_variable(each)}
     is_definition = isinstance(source.parents[node], ast.Assign | ast.AnnAssign | ast.arguments)
     for name, value in (source.globals | scope).items():
         if (number := value.get("number")) is None or (is_literal and is_definition):
             continue
         # A name that sizes nothing here, such as the number of epochs, fits only by chance.
-        doubt = 1.5 * (name not in in_use) + 0.5 * is_literal - 0.125 * (name in scope)
+        doubt = 1.5 * (name not in source.names_in_use) + 0.5 * is_literal - 0.125 * (name in scope)
         if number == wanted:
             yield name, _NAMED + doubt
         elif not is_literal and name != old and _is_whole(source, node):

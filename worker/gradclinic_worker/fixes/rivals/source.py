@@ -112,6 +112,11 @@ class Source:
                 del waiting[setter]
         return [node for statement in chosen for node in parts[statement]]
 
+    @cached_property
+    def names_in_use(self) -> set[str]:
+        kinds = ast.Name | ast.Attribute | ast.Subscript
+        return {ast.unparse(node) for node in self._suspects if isinstance(node, kinds)}
+
     def _fed_by(self, statement: ast.stmt) -> set[str]:
         """The function that it returns from, or the list that it adds to."""
         match statement:

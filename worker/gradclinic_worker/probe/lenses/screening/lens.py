@@ -45,8 +45,12 @@ class ScreeningLens(Observer):
         self.session.lines.stop()
         wrap(Module, "__call__", lambda *a, **k: self._watch.oddities.call_module(*a, **k))
         gc.freeze()  # so that each collection looks at one form's objects alone
+        given = set(path.parent.rglob("*"))
         for text in self._texts:
             self._results.append(self._run(path, text))
+            for made in sorted(set(path.parent.rglob("*")) - given, reverse=True):
+                with contextlib.suppress(OSError):
+                    made.rmdir() if made.is_dir() else made.unlink()
             gc.collect()
         self.session.stop()
 
