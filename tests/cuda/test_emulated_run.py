@@ -145,6 +145,16 @@ def test_what_cannot_be_emulated_is_named_as_our_limit(diagnose, line):
     assert "on line 2" in report.summary and "limit of gradclinic" in report.summary
 
 
+def test_the_rest_of_an_installed_debugger_package_works(diagnose):
+    report = diagnose("""
+        from IPython.display import display
+        from IPython.core.debugger import set_trace
+        set_trace()
+        display(3)
+    """)
+    assert (report.outcome, report.stdout) == ("ok", "3\n")
+
+
 def test_debuggers_do_nothing_and_are_listed(diagnose):
     report = diagnose("""
         for _ in range(2):

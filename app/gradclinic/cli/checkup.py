@@ -17,7 +17,7 @@ from gradclinic_worker.sandbox import Sandbox, gpus
 from gradclinic_worker.submission import Options, Submission
 
 # What scripts commonly import: the package's `libraries` extra.
-LIBRARIES = ("einops", "matplotlib", "pandas", "psutil", "scikit-learn", "scipy", "tqdm")
+LIBRARIES = ("einops", "ipython", "matplotlib", "pandas", "psutil", "scikit-learn", "scipy", "tqdm")
 REDIS_TIMEOUT_S = 3
 _TRIAL = """\
 import torch

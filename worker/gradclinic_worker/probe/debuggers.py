@@ -4,6 +4,7 @@ import importlib.abc
 import importlib.machinery
 import pdb
 import sys
+from collections.abc import Sequence
 from types import ModuleType
 
 from gradclinic_worker.probe.observer import Observer
@@ -31,12 +32,16 @@ class Debuggers(Observer, importlib.abc.MetaPathFinder, importlib.abc.Loader):
         sys.breakpointhook = self._pass_by
         vars(pdb).update(dict.fromkeys(_STOPS, self._pass_by))
         pdb.Pdb.set_trace = self._pass_by  # type: ignore[method-assign]
-        sys.meta_path.append(self)
+        sys.meta_path.insert(0, self)
 
     def find_spec(
-        self, fullname: str, path: object = None, target: object = None
+        self, fullname: str, path: Sequence[str] | None = None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if fullname not in _STAND_INS or not self._is_imported_by_script():
+        if fullname not in _STAND_INS:
+            return None
+        if installed := importlib.machinery.PathFinder.find_spec(fullname, path):
+            return self._without_stops(installed)
+        if not self._is_imported_by_script():
             return None
         return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
 
@@ -44,6 +49,20 @@ class Debuggers(Observer, importlib.abc.MetaPathFinder, importlib.abc.Loader):
         vars(module).update(dict.fromkeys(_STAND_INS[module.__name__], self._pass_by))
         if module.__name__ == "IPython":  # plotting libraries ask these of it once it is loaded
             vars(module).update(get_ipython=lambda: None, version_info=(9, 0, 0, ""))
+
+    def _without_stops(
+        self, spec: importlib.machinery.ModuleSpec
+    ) -> importlib.machinery.ModuleSpec:
+        """The real module, of which a script may use more than its debugger."""
+        if (loader := spec.loader) is not None:
+            load = loader.exec_module
+
+            def exec_module(module: ModuleType) -> None:
+                load(module)
+                vars(module).update(dict.fromkeys(_STAND_INS[spec.name], self._pass_by))
+
+            vars(loader)["exec_module"] = exec_module
+        return spec
 
     def _is_imported_by_script(self) -> bool:
         """A library that looks for IPython must not find the stand-in."""

@@ -22,7 +22,7 @@ from gradclinic_worker.sandbox.inside.namespaces import NestedNamespaces, Single
 from gradclinic_worker.sandbox.inside.shared_host import SharedHost
 
 _LIBRARIES = (
-    "einops matplotlib numpy pandas psutil scikit-learn scipy torchaudio torchvision tqdm "
+    "einops ipython matplotlib numpy pandas psutil scikit-learn scipy torchaudio torchvision tqdm "
     "transformers"
 )
 
