@@ -1,5 +1,6 @@
 """Each client, without torch, Celery or Redis, against a real server."""
 
+import os
 import subprocess
 
 import anyio
@@ -91,3 +92,14 @@ def test_a_notebook_uses_a_server_only_when_it_is_named(python, url, tmp_path):
         assert "--server URL" in run(f"%%gradclinic\n{BROKEN}").stderr
         asked = f"import gradclinic\nprint(gradclinic.Client({url!r}).diagnose('pass').verdict)"
         assert run(asked).stdout == "clean\n"
+
+
+def test_a_terminal_gets_the_report_as_text(python, url, tmp_path):
+    printed = subprocess.check_output(
+        [python, "-m", "IPython", "--simple-prompt", "--no-banner"],
+        input=f"a = 0\n1 / a\n%load_ext gradclinic\n%gradclinic --server {url}\n",
+        cwd=tmp_path,
+        env=os.environ | {"IPYTHONDIR": str(tmp_path)},
+        text=True,
+    )
+    assert "The script raised ZeroDivisionError on In [2]:1." in printed

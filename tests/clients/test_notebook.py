@@ -40,13 +40,15 @@ def next_number(kernel):
 
 def test_a_cell_that_ran_twice_is_the_cause_and_the_kernel_is_left_alone(kernel):
     before = kernel(STATE).stdout
-    shown = kernel("%gradclinic --no-fix")
+    shown = kernel("%gradclinic")
     assert kernel(STATE).stdout == before != ""
     assert "error[backward-twice]" in shown.text
     assert "In [5] ran the code of In [4] again." in shown.text
     assert "In [2] ended with NameError, so from its line 3 on it is left out." in shown.text
     assert "--> In [5]:1 in <module>\n  1 │ loss.backward()" in shown.text
     assert "--> In [3]:2 in <module>" in shown.text
+    assert "In [4] and In [5] are runs of the same code." in shown.text
+    assert "fix (verified)" not in shown.text
     assert "backward-twice" in shown.html
 
 
@@ -69,6 +71,13 @@ def test_a_module_beside_the_notebook_comes_with_it(kernel):
         "import helper, torch\nhelper.shift(torch.ones(2).requires_grad_().exp()).sum().backward()"
     )
     assert "--> helper.py:2" in kernel(f"%gradclinic --no-fix --since {first}").text
+
+
+def test_a_lone_value_in_a_cell_is_run(kernel):
+    first = next_number(kernel)
+    shown = kernel("a = 1\na", "1 / 0", f"%gradclinic --since {first}")
+    assert f"raised ZeroDivisionError on In [{first + 1}]:1" in shown.text
+    assert "Left out" not in shown.text
 
 
 def test_code_that_never_ran_is_not_called_clean(kernel):

@@ -27,6 +27,8 @@ class Replay:
     failure: Failure | None = None
     """The error that the user met, which the run should meet too."""
     notes: list[str] = field(default_factory=list)
+    repeats: dict[int, int] = field(default_factory=dict)
+    """For a cell whose code had run before, the number of its first run."""
     gaps: list[str] = field(default_factory=list)
     """For `coverage`: code that is left out, and that no later cell stands for."""
 
@@ -79,6 +81,7 @@ def replay_of(history: Sequence[Cell], last: Cell | None = None) -> Replay:
         if _has_code(lines):
             replay.cells[cell.number] = lines
             if (first := first_with.setdefault(cell.text.strip(), cell.number)) != cell.number:
+                replay.repeats[cell.number] = first
                 replay.notes.append(f"In [{cell.number}] ran the code of In [{first}] again.")
     return replay
 

@@ -1,7 +1,7 @@
 """The report and the progress, in a notebook's page or in a terminal."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from IPython.display import display
@@ -15,7 +15,8 @@ from gradclinic.notebook.replay import Replay
 from gradclinic.render.inert import inert
 from gradclinic.render.text import render_text
 from gradclinic.render.text.sheet import Sheet
-from gradclinic_worker.report import Report
+from gradclinic_worker.report import Finding, Report
+from gradclinic_worker.wording import listed
 
 PAGE_COLUMNS = 100
 MAX_NOTES = 12
@@ -56,10 +57,29 @@ def _for_notebook(report: Report, replay: Replay) -> Report:
     shown.plots = []  # the notebook has shown them already
     if quoted := shown.quoted_error:
         quoted.verdict = quoted.verdict.replace("the post", "the notebook")
+    for finding in shown.findings:
+        _allow_for_repeats(finding, replay.repeats)
     shown.coverage += replay.gaps
     if replay.gaps and shown.verdict == "clean":
         shown.verdict = "inconclusive"
     return shown
+
+
+def _allow_for_repeats(finding: Finding, repeats: Mapping[int, int]) -> None:
+    """The program has a copy of a cell for each of its runs, and the notebook has only one."""
+    named = {place.file for place in (finding, *finding.related)}
+    for first in dict.fromkeys(repeats.values()):
+        runs = [cell_name(it) for it in (first, *repeats) if repeats.get(it, it) == first]
+        if len(involved := [run for run in runs if run in named]) > 1:
+            finding.explanation = (
+                f"{listed(involved)} are runs of the same code. If you did not mean to run it "
+                "again, restart the kernel and run each cell once.\n\n"
+                f"{finding.explanation}"
+            )
+        fix = finding.fix
+        if fix and fix.verified and 0 < sum(f"@@ {run} @@" in fix.diff for run in runs) < len(runs):
+            fix.verified = False
+            fix.summary += ". The checks edited only one run of this cell"
 
 
 @contextmanager

@@ -95,7 +95,7 @@ def _read_regions(regions: list[Region], lines: list[Line], *, is_notebook: bool
     trees = [each.tree for statements in scanned for each in statements if each.tree]
     bound = names_bound(node for tree in trees for node in ast.walk(tree))
     for region, statements in zip(regions, scanned, strict=True):
-        _demote_chatter(statements, bound)
+        _demote_chatter(statements, bound, is_notebook)
         _demote_stray_lines(statements)
         _mark_output(region, statements)
     everything = [each for statements in scanned for each in statements]
@@ -185,7 +185,7 @@ def _is_code(statement: Statement) -> bool:
     return statement.kind in ("code", "broken")
 
 
-def _demote_chatter(statements: list[Statement], bound: Set[str]) -> None:
+def _demote_chatter(statements: list[Statement], bound: Set[str], is_notebook: bool) -> None:
     header: Statement | None = None
     for each in statements:
         if each.kind == "code" and each.tree and len(each.tree.body) == 1:
@@ -195,7 +195,8 @@ def _demote_chatter(statements: list[Statement], bound: Set[str]) -> None:
             is_mention = each.text.startswith("@") and not each.indent and _is_mention(each, bound)
             if (
                 is_mention
-                or is_idle(node, is_indented=is_within)
+                # In a cell, a lone value is code that shows it.
+                or (not is_notebook and is_idle(node, is_indented=is_within))
                 or (not is_field and is_chatter(node, each.text, bound))
             ):
                 each.kind = "other"
