@@ -1,19 +1,11 @@
 """`gradclinic mcp`: its flags. The tools are in `gradclinic.assistants`."""
 
-from typing import Annotated
-
 import typer
 
+from gradclinic.cli.run import Server
 
-def mcp(
-    server: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL",
-            help="Run on this gradclinic server, with the key in GRADCLINIC_API_KEY if it is set.",
-        ),
-    ] = None,
-) -> None:
+
+def mcp(server: Server = None) -> None:
     """Serve a coding assistant: the Model Context Protocol, on standard input and output."""
     import sys
 

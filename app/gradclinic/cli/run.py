@@ -7,6 +7,13 @@ from typing import Annotated
 import typer
 
 JOB = "Job options"
+Server = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Run on this gradclinic server, with the key in GRADCLINIC_API_KEY if it is set.",
+    ),
+]
 
 
 class Format(StrEnum):
@@ -30,13 +37,7 @@ def run(
     report_format: Annotated[
         Format, typer.Option("--format", "-f", help="How to print the report.")
     ] = Format.TEXT,
-    server: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL",
-            help="Run on this gradclinic server, with the key in GRADCLINIC_API_KEY if it is set.",
-        ),
-    ] = None,
+    server: Server = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
     device: Annotated[
         Device | None, typer.Option(help="Where to run.", show_default="auto", rich_help_panel=JOB)

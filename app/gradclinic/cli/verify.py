@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gradclinic.cli.run import JOB, Device, Format
+from gradclinic.cli.run import JOB, Device, Format, Server
 
 
 def verify(
@@ -18,13 +18,7 @@ def verify(
     report_format: Annotated[
         Format, typer.Option("--format", "-f", help="How to print the report.")
     ] = Format.TEXT,
-    server: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL",
-            help="Run on this gradclinic server, with the key in GRADCLINIC_API_KEY if it is set.",
-        ),
-    ] = None,
+    server: Server = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
     device: Annotated[
         Device | None, typer.Option(help="Where to run.", show_default="auto", rich_help_panel=JOB)
