@@ -22,17 +22,18 @@ def objection(checks: Sequence[Check], edit: Edit | None) -> str:
     failed = [each for each in checks if not each.passed]
     check = min(failed, key=lambda e: (isinstance(e, Doubt), order.get(e.name, len(order))))
     reason = f"{sentence_case(check.detail)}."
+    is_change = check.name in ("results", "optimizer steps")
+    if edit and edit.mends_nothing and is_change:
+        return (
+            f"{reason} No problem was found in the script before the edit, so the edit had to keep "
+            "its results. Only you can say whether this change is meant."
+        )
     if edit is None or not isinstance(check, Doubt):
         return reason
-    if check.name == "results" and edit.mends_nothing:
-        return (
-            f"{reason} No problem was found in the script before the edit, so only you can say "
-            "whether this change is meant."
-        )
     if check.name == "results":
         return f"{reason} The runs do not show that this edit is as right as that one."
     if check.name == "rival edits" and len(edit.own_fixes) > 1:
-        return f"{reason} This edit gives the results of one of them. Only you know which is meant."
+        return f"{reason} Only you know which is meant."
     if check.name in ("outcome", "findings above a note") and edit.after.run.outcome == "timeout":
         return f"{reason} Raise `timeout_s`, or let both scripts do less."
     return reason
