@@ -161,9 +161,9 @@ def test_a_right_edit_may_rename_and_print(judge):
     assert "own verified fix: 6 losses" in judgement.summary
 
 
-# Two merged backward calls, another bound than our clamp has, and other first values.
+# A script that prints its own memory, merged backward calls, another bound, other first values.
 @pytest.mark.parametrize(
-    "name", ["shared-trunk-heads", "weighted-bce-saturates", "graph-conv-weight"]
+    "name", ["holdout-meter", "shared-trunk-heads", "weighted-bce-saturates", "graph-conv-weight"]
 )
 def test_a_mended_script_that_is_unlike_our_fix_is_verified(sandbox, name):
     judgement = judge_mended(*cases_called(name), sandbox)

@@ -18,6 +18,8 @@ TOLERANCE = 1e-3
 # Another way to write a formula rounds otherwise, and training lets that grow.
 _LATE_TOLERANCE = 0.02
 _EARLY_BACKWARDS = 16
+# Two short times are close by chance.
+_LEAST_RESULT = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,11 @@ class Likeness:
     """Empty if the runs left nothing to compare."""
 
 
-def compare(other: Trial, edited: Trial, tolerance: float = TOLERANCE) -> Likeness:
-    comparison = _Comparison(other, edited, tolerance)
+def compare(
+    other: Trial, edited: Trial, tolerance: float = TOLERANCE, before: Trial | None = None
+) -> Likeness:
+    """`before` is the script before any edit, if `other` has a fix."""
+    comparison = _Comparison(other, edited, tolerance, _printed_results(other, before))
     difference = next(comparison.differences(), None)
     compared = listed(comparison.compared, most=4) if comparison.compared else ""
     if compared and tolerance > TOLERANCE:
@@ -44,8 +49,22 @@ def compare(other: Trial, edited: Trial, tolerance: float = TOLERANCE) -> Likene
     return Likeness(difference, compared)
 
 
+def _printed_results(trial: Trial, before: Trial | None) -> list[float]:
+    """Times and sizes change from run to run. A long number that two runs share is neither."""
+    numbers = results.printed(trial)
+    if not results.measures_itself(trial):
+        return numbers
+    shared = zip(numbers, results.printed(before) if before else [], strict=False)
+    return [one for one, other in shared if _is_close(one, other, 1e-4) and _is_long(one)]
+
+
+def _is_long(number: float) -> bool:
+    return math.isfinite(number) and round(number, 3) != number and abs(number) > _LEAST_RESULT
+
+
 class _Comparison:
-    def __init__(self, other: Trial, edited: Trial, tolerance: float) -> None:
+    def __init__(self, other: Trial, edited: Trial, tolerance: float, printed: list[float]) -> None:
+        self._wanted = printed
         self._other, self._edited, self._tolerance = other, edited, tolerance
         self._old, self._new = other.effects, edited.effects
         self._have_ended = other.has_ended and edited.has_ended
@@ -115,9 +134,7 @@ class _Comparison:
 
     def _printed(self) -> Iterator[Difference]:
         """The edit may print more."""
-        if results.measures_itself(self._other):
-            return
-        wanted, found = results.printed(self._other), iter(results.printed(self._edited))
+        wanted, found = self._wanted, iter(results.printed(self._edited))
         tolerance = self._tolerance_at(self._old.backwards)
         for number in wanted:
             if not any(_is_close(number, each, tolerance) for each in found):

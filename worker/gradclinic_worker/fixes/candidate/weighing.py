@@ -97,7 +97,7 @@ def _may_change_first_loss(edit: Edit) -> bool:
 
 def _compare(edit: Edit, fix: Candidate) -> likeness.Likeness:
     tolerance = _LOOSE_TOLERANCE if constants.is_one_of_many(edit, fix) else likeness.TOLERANCE
-    return likeness.compare(fix.attempts[-1].after, edit.after, tolerance)
+    return likeness.compare(fix.attempts[-1].after, edit.after, tolerance, edit.before)
 
 
 def _beside_own_fix(edit: Edit, fix: Candidate, found: likeness.Likeness) -> Iterator[Check]:
