@@ -138,6 +138,7 @@ class FailureRecorder(Observer):
             "link": link,
             "subject": _subject_of(error),
             "tensors": self.session.aside(_tensors_on_failing_line, code, error) or [],
+            "scalars_with_history": self.session.aside(_scalars_with_history, code, error) or [],
         }
 
 
@@ -240,3 +241,14 @@ def _tensors_on_failing_line(code: SubmittedCode, error: BaseException) -> list[
             described = {"name": reference.name, **describe_tensor(reference.target)}
             found.setdefault(reference.name, described)
     return list(found.values())
+
+
+def _scalars_with_history(code: SubmittedCode, error: BaseException) -> list[str]:
+    entries = [e for e in entries_of(error) if e.tb_frame.f_code.co_filename in code.first_spots]
+    scope = dict(entries[-1].tb_frame.f_locals) if entries else {}
+    names = [
+        name
+        for name, value in scope.items()
+        if variables.is_tensor(value) and value.grad_fn is not None and value.numel() == 1
+    ]
+    return names[-_MAX_TENSORS:]

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import kept_gradients, rollouts
+from gradclinic_worker.rules import kept_gradients, other_losses, rollouts
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.lenses import Carrier
@@ -50,6 +50,15 @@ def check(case: Case) -> Iterator[Diagnosis]:
         yield Diagnosis("error", case.error_spot, "second backward", title, advice)
         return
     diagnosis = _explain(case, carrier)
+    # Without a use in between, the very same loss goes backward again.
+    if carrier.used is None and (others := other_losses.proposals(case)):
+        diagnosis.spot, diagnosis.label = case.error_spot, "the same loss again"
+        diagnosis.title = f"{sentence_case(_name(case, carrier))} has gone backward before."
+        diagnosis.explanation = (
+            "Another loss is computed and never goes backward, so this line may name the wrong "
+            f"one. If it does not: {diagnosis.explanation}"
+        )
+        diagnosis.proposals = [*others, *diagnosis.proposals]
     is_held_outside = carrier.name is not None and carrier.is_named_itself
     made = carrier.made.spot_beside(carrier.first.stack) if is_held_outside else carrier.made.spot
     diagnosis.related += [
@@ -161,6 +170,9 @@ def _carried_over(case: Case, carrier: Carrier) -> Diagnosis:
                 f"{variable} = torch.tensor(0"
             )
             proposals[:0] = [Proposal(f"Reset {name} in each pass", [e]) for e in resets if is_sum]
+    if _is_running_total(case, variable, backward):
+        advice = "Go backward from each pass's own loss, and add up only its `.item()`."
+        proposals = other_losses.proposals(case, of_a_sum=True)
     return Diagnosis(
         "error",
         spot if not variable.count(".") else carrier.used.spot,
@@ -169,6 +181,18 @@ def _carried_over(case: Case, carrier: Carrier) -> Diagnosis:
         f"That tensor still has the history of the last pass, whose saved tensors the backward on "
         f"{case.line(carrier.first.stack.spot)} has freed. {advice}",
         proposals=proposals * bool(variable),
+    )
+
+
+def _is_running_total(case: Case, variable: str, backward: int) -> bool:
+    """It gains one loss for each backward, and is read after the loop: a reset would falsify it."""
+    name, block = re.escape(variable), list(case.headers_around(backward))
+    adds = [spot for spot, _ in case.lines_with(rf"^\s*{name} *(\+=|= *{name} *\+)")]
+    if not block or len(adds) != 1 or list(case.headers_around(adds[0])) != block:
+        return False
+    later = (spot for spot, _ in case.lines_with(rf"\b{name}\b.*/") if spot > backward)
+    return f"{variable}.backward(" in case.code(backward) and any(
+        block[0] not in case.headers_around(spot) for spot in later
     )
 
 

@@ -38,6 +38,7 @@ _DOMAINS = {
     **dict.fromkeys(("acos", "asin"), (-1.0, 1.0, "{}.clamp(-1 + 1e-6, 1 - 1e-6)")),
 }
 _KEEPS_SIGN = {"add", "mul", "getitem", "unbind", "chunk", "split", *tracing.RESHAPES}
+_RECTIFIERS = ("relu", "relu6", "hardtanh", "clamp", "clamp_min", "clip")
 _POSITIVE = "F.softplus({})"
 _MINUS_INFINITY = re.compile(r"""(?i)-float\(.inf.\)|float\(.-inf.\)|-(math|torch|np)\.inf""")
 _ENTRIES = ("lift_fresh", "tensor", "as_tensor")
@@ -186,7 +187,7 @@ def _explain(case: Case, path: list[Step]) -> Diagnosis:
         evidence,
         proposals=[
             _restatement(culprit),
-            *_proposals(case, source, culprit),
+            *_proposals(case, path, culprit),
             *_positive_scale(path[0], culprit),
         ],
     )
@@ -235,7 +236,16 @@ def _of_too_few(case: Case, culprit: Step) -> list[Proposal]:
     return []
 
 
-def _proposals(case: Case, source: Step, culprit: Step) -> list[Proposal]:
+def _is_masked(step: Step) -> bool:
+    factors = step.inputs * (step.verb == "mul")
+    sources = (
+        each.back_along(lambda s: s.inputs[:1] * (s.verb in tracing.CASTS)) for each in factors
+    )
+    return any(not each.dtype.startswith(("float", "bfloat")) for each in sources)
+
+
+def _proposals(case: Case, path: list[Step], culprit: Step) -> list[Proposal]:
+    source = path[-1]
     if source is not culprit and "softmax" in culprit.verb:
         mask = _MINUS_INFINITY.search(case.text(source.spot))
         edit = edits.substitute(source.spot, mask[0] if mask else "-inf", "-1e9")
@@ -253,8 +263,10 @@ def _proposals(case: Case, source: Step, culprit: Step) -> list[Proposal]:
             edit = edits.wrap_operand(culprit.stack, 0, clamp)
             return [Proposal("Clamp the rounding error away", [edit])]
     # A rectifier's zeros are no underflow, and what it gives is no probability.
-    is_rectified = any(each.verb == "relu" for each in culprit.inputs)
-    if is_zero and culprit.verb in ("log", "log2", "log10") and not is_rectified:
+    is_made_zero = any(each.verb in _RECTIFIERS for each in culprit.inputs)
+    # Nor are a mask's. Unless the logarithm is masked too, a clamp only adds a large constant.
+    is_made_zero |= any(map(_is_masked, culprit.inputs)) and not any(map(_has_nans, path))
+    if is_zero and culprit.verb in ("log", "log2", "log10") and not is_made_zero:
         return [
             Proposal(
                 "Keep the input above 0",

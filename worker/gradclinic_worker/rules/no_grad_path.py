@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import cuts, draws, readers, refusals, tracing
+from gradclinic_worker.rules import cuts, draws, other_losses, readers, refusals, tracing
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -40,7 +40,9 @@ def check(case: Case) -> Iterator[Diagnosis]:
     `inference_mode` and is used in training.
     """
     if case.failed_with(NO_GRAD_FN):
-        yield _explain_error(case)
+        diagnosis = _explain_error(case)
+        diagnosis.proposals = [*diagnosis.proposals, *other_losses.proposals(case)]
+        yield diagnosis
     elif (refusal := refusals.explain(case)) is not None:
         yield refusal
     elif (lineage := case.audit_lineage) is not None:

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
+from gradclinic_worker.rules import other_losses
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.fact import StackFact
@@ -61,7 +62,10 @@ def check(case: Case) -> Iterator[Diagnosis]:
         "Average it over what is left, with `.mean()`.",
         [here],
         {"shape": shape},
-        proposals=_reductions(case, loss, term, lineage.failure.stack),
+        proposals=[
+            *other_losses.proposals(case),
+            *_reductions(case, loss, term, lineage.failure.stack),
+        ],
         slips=("names",),
     )
 

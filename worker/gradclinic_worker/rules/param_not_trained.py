@@ -2,7 +2,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from gradclinic_worker.fixes import edits, identities
+from gradclinic_worker.fixes import doubts, edits, identities
 from gradclinic_worker.fixes.edits import Proposal
 from gradclinic_worker.investigation import Observers
 from gradclinic_worker.rules import cuts, draws, layers, tracing, updates
@@ -103,7 +103,7 @@ def check(case: Case) -> Iterator[Diagnosis]:
         or updates.erased(case, inside, weights.erased_at)
         or _unregistered(case, outside)
         or _remade(case, outside)
-        or _left_out(case, inside, outside)
+        or _left_out(case, inside, outside, lineage)
         or _cut_off(case, inside, lineage)
         or _outdated(case, inside, outside)
         or _unused(inside)
@@ -204,7 +204,9 @@ def _written_in_place(case: Case, spot: int) -> list[Proposal]:
     ]
 
 
-def _left_out(case: Case, inside: list[Suspect], outside: list[Suspect]) -> Diagnosis | None:
+def _left_out(
+    case: Case, inside: list[Suspect], outside: list[Suspect], lineage: Lineage
+) -> Diagnosis | None:
     training = case.run.training
     stepping = [each for each in training.optimizers if each.steps >= MIN_PASSES]
     left = [
@@ -262,7 +264,20 @@ def _left_out(case: Case, inside: list[Suspect], outside: list[Suspect]) -> Diag
         is_twin = misdirected is not None and _has_twin(training, misdirected)
         is_replaced = owner and (starved or is_twin)
         edit = edits.substitute(made, given[0], missing if is_replaced and missing else both)
-        diagnosis.proposals = [Proposal("Give the optimizer these weights", [edit])]
+        born = next((at for at in left[0].leaf.made if case.assigned_on(at) == owner), 0)
+        is_too_soon = born > made and case.function_around(born) == case.function_around(made)
+        moving = [edits.move(made, "after", born)] * is_too_soon
+        diagnosis.proposals = [Proposal("Give the optimizer these weights", [edit, *moving])]
+        if owner and not is_replaced and _has_twin(training, misdirected or stepping[-1]):
+            edit = edits.substitute(made, given[0], f"{owner}.parameters()")
+            summary = f"Give the optimizer only the weights of `{owner}`"
+            diagnosis.proposals.insert(0, Proposal(summary, [edit, *moving], stands_alone=True))
+        elif owner and not (misdirected or starved) and _may_be_fixed(left[0], outside, lineage):
+            edit = edits.insert(f"{owner}.requires_grad_(False)", "after", born)
+            # It leaves the losses as they were, and here that is no evidence for it.
+            summary, doubt = f"Keep `{owner}` fixed", 1 + doubts.CHANGES_EARLIER_LOSSES
+            fixed = Proposal(summary, [edit], may_cut=True, doubt=doubt, stands_alone=True)
+            diagnosis.proposals += [fixed] * bool(born and is_second_model)
         indent = case.text(made).removesuffix(case.text(made).lstrip())
         binding = rf"^{indent}{re.escape(owner or '')} = "
         for spot, _ in case.lines_with(binding) if owner and starved else ():
@@ -271,6 +286,13 @@ def _left_out(case: Case, inside: list[Suspect], outside: list[Suspect]) -> Diag
                 changes = [edit, edits.move(made, "after", spot)]
                 diagnosis.proposals.insert(0, Proposal("Make the optimizer last", changes))
     return diagnosis
+
+
+def _may_be_fixed(left: Suspect, outside: list[Suspect], lineage: Lineage) -> bool:
+    """It runs on data alone, as a teacher does. A head only ever gets what the others computed."""
+    own = {each.step for each in outside}
+    uses = (step for step in lineage.steps if left.step in tracing.weights_in(step))
+    return any(all(e in own for e in use.ancestors() if e.is_parameter) for use in uses)
 
 
 def _stepped_in_vain(training: TrainingFacts, left: LeafFact) -> OptimizerFact | None:

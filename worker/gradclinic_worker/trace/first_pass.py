@@ -93,6 +93,8 @@ class ErrorFact(Fact):
     link: Literal["cause", "context"] | None
     subject: Name | None
     tensors: list[NamedTensor] = Field(max_length=8)
+    scalars_with_history: list[Name] = Field(default=[], max_length=8)
+    """Variables of the failing function that a backward could start from."""
 
     @property
     def spots(self) -> list[int]:
