@@ -52,7 +52,8 @@ def invoke(arguments, stdin=None):
 
 @pytest.mark.parametrize("block", blocks("python"), ids=lambda block: block.split("\n")[2][:40])
 def test_python_examples_give_the_diagnosis(service, block):
-    names = {"code": SCRIPT.read_text()}
+    code = SCRIPT.read_text()
+    names = {"code": code, "before": code, "after": code.replace("out += x", "out = out + x")}
     exec(SERVERS.sub(service.url, block), names)
     assert names["report"].findings[0].code == "inplace-modified"
 

@@ -20,7 +20,8 @@ def given(api, job_id):
 
 
 def test_every_option_is_remembered():
-    assert Options.model_fields.keys() <= Submitted.model_fields.keys()
+    # An edit to be judged belongs to one job, and its files are as private as any.
+    assert Options.model_fields.keys() - {"candidate"} <= Submitted.model_fields.keys()
 
 
 def test_the_submission_is_readable_in_every_state_without_the_files_content(make_api, queue):

@@ -140,4 +140,4 @@ def test_the_client_sends_a_notebook_that_is_larger_than_a_request(service):
 )
 def test_an_option_that_the_server_cannot_grant_is_named_for_programs(api, options, members):
     problem = api.post("/v1/jobs", json={"code": "", **options}).json()
-    assert {name: problem[name] for name in problem.keys() & {"option", "maximum"}} == members
+    assert {name: problem[name] for name in ("option", "maximum") if problem[name]} == members

@@ -56,7 +56,7 @@ def problem_response(
     # A detail may quote the request, which can be long and need not be valid Unicode.
     detail = detail[:MAX_DETAIL_CHARS].encode(errors="replace").decode()
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, **members)
-    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+    return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
 
 
 def invalid(
