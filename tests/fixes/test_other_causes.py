@@ -58,6 +58,18 @@ OPEN = {
             optimizer.step()
             print(loss.item(), val_loss.item())
     """,
+    "Go backward from `fake_loss`": """
+        for _ in range(3):
+            optimizer.zero_grad()
+            real_loss = error()
+            real_loss.backward(retain_graph=True)
+            optimizer.step()
+            optimizer.zero_grad()
+            fake_loss = (model(-x) - y).square().mean()
+            real_loss.backward()
+            optimizer.step()
+            print(real_loss.item(), fake_loss.item())
+    """,
     "Keep `features` fixed": """
         features = nn.Linear(1, 6)
         train(lambda: (features(model(x)) - features(y)).square().mean())

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.fixes import edits
 from gradclinic_worker.fixes.edits import Proposal
-from gradclinic_worker.rules import kept_gradients
+from gradclinic_worker.rules import kept_gradients, other_losses
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.rule import Diagnosis, rule
 from gradclinic_worker.trace.fact import OriginFact, StackFact
@@ -118,6 +118,7 @@ def _stepped_too_soon(case: Case, origin: OriginFact, write: Overwrite) -> Diagn
         proposals = [
             Proposal("Run this forward pass after the step", [edits.move(forward, "after", step)]),
             Proposal("Step after the last backward", [edits.move(step, "after", backward.spot)]),
+            *other_losses.proposals(case),
         ]
     return Diagnosis(
         "error",

@@ -21,7 +21,7 @@ def proposals(case: Case, of_a_sum: bool = False) -> list[Proposal]:
         name
         for name in case.error.scalars_with_history
         if name != call[1] and _LOSS.search(name) and _is_only_reported(case, name)
-        if of_a_sum or not _is_part_of(case, name, call[1])
+        if of_a_sum or not _is_part_of_a_root(case, name)
     ]
     return [
         Proposal(
@@ -49,8 +49,9 @@ def _is_only_reported(case: Case, name: str) -> bool:
     )
 
 
-def _is_part_of(case: Case, name: str, root: str) -> bool:
-    """The root is made from it, or from a list that it is put in."""
+def _is_part_of_a_root(case: Case, name: str) -> bool:
+    """A loss that goes backward is made from it, or from a list that it is put in."""
+    roots = "|".join(found[1] for _, found in case.lines_with(_ROOT.pattern))
     lists = re.findall(r"(\w+)\.append\(", " ".join(_reads(case, name)))
     parts = "|".join(map(re.escape, [name, *lists]))
-    return any(case.lines_with(rf"^\s*{root} *\+?=.*\b({parts})\b"))
+    return any(case.lines_with(rf"^\s*({roots}) *\+?=.*\b({parts})\b"))
