@@ -166,6 +166,17 @@ critic = nn.Linear(4, 1)
 optimizer.add_param_group({"params": critic.parameters()})
 train(lambda: (model(x)[:, 0] * (y - critic(x))[:, 0].detach()).mean())
 """,
+    "a second step on the same loss": """
+layer = nn.Linear(4, 1)
+stepper, loss = torch.optim.SGD(layer.parameters(), lr=0.1), layer(x).square().mean()
+stepper.zero_grad()
+loss.backward()
+stepper.step()
+stepper.zero_grad()
+loss.backward()
+stepper.step()
+train(error)
+""",
     "which matrix to transpose": "x @ x",
 }
 

@@ -19,6 +19,9 @@ TRAINING = """
         "train()",
         "train()\n    with torch.no_grad(): checkpoint(block, x, use_reentrant=True)",
         "train(); torch.nn.functional.mse_loss(head(x[:1])[0], y[0, 0]).backward()",
+        "torch.isnan(head(x).sum() * torch.nan); train()",
+        "try:\n        for _ in range(2):\n            head.zero_grad()\n"
+        "            head(x).sum().backward()\n    except RuntimeError: pass",
     ],
 )
 def test_a_correct_script_is_clean(diagnose, ending):
@@ -37,6 +40,12 @@ def test_a_correct_script_is_clean(diagnose, ending):
             "checkpoint on line 8",
         ),
         ("train(); threading.Thread(target=lambda: 1 / 0).start()", "printed a traceback"),
+        ("train(); torch.isnan(head(x).sum() * torch.nan) or train()", "did not train after"),
+        (
+            "train()\n    try:\n        for _ in range(2):\n"
+            "            head(x[:, :1]).sum().backward()\n    except RuntimeError: pass",
+            "The `try` around it",
+        ),
         ("threading.Thread(target=train).start()", "another thread"),
         ("train(); torch.multiprocessing.Process(target=train).start()", "child process"),
         ("train(); torch.optim.SGD(torch.nn.Linear(3, 3).parameters()).step()", "too short"),

@@ -9,6 +9,7 @@ from gradclinic_worker import emulation
 from gradclinic_worker.rules.case import Case
 from gradclinic_worker.rules.suspects import MIN_PASSES
 from gradclinic_worker.trace.first_pass import WarningFact
+from gradclinic_worker.trace.lenses import Guards
 
 _MORE_TIME = "Raise `timeout_s` (`--timeout-s` on the command line), or let the script do less."
 _MANY_NODES = 300
@@ -18,6 +19,9 @@ _TARGET_SIZE = re.compile(r"Using a target size \(torch.Size\((.*?)\)\).*?Size\(
 _PRINTED_ERROR = re.compile(
     r"(?:\A|^(?!Exception ignored).*\n)Traceback \(most recent call last\):", re.MULTILINE
 )
+_FEW_BACKWARD_CALLS = 20
+_BRANCHES = {"if", "elif", "else", "except"}
+_GUARD = r"\bis(nan|inf|finite)\b"
 _BACKWARD_CALL = r"""^[^'"]*\.backward\("""
 
 
@@ -25,13 +29,27 @@ def find_gaps(case: Case) -> list[str]:
     """Once the rules have run."""
     if case.run.outcome not in ("ok", "timeout"):
         return []
-    gaps = [*_out_of_reach(case), *_swallowed_errors(case)]
+    gaps = [*_stopped_by_a_guard(case), *_out_of_reach(case), *_swallowed_errors(case)]
     # The rest add nothing to a run that was cut off, or to a finding.
     if case.run.outcome == "ok":
         gaps += _blind_spots(case)
     if not case.codes_found:
         gaps += [*_unexplained(case), *_checkpoints_without_gradient(case), *_warnings(case)]
     return list(dict.fromkeys(gaps))
+
+
+def _stopped_by_a_guard(case: Case) -> Iterator[str]:
+    """A loss that the script itself rejects never comes to backward, where the first pass looks."""
+    if case.run.outcome != "ok" or case.codes_found or not any(case.lines_with(_GUARD)):
+        return
+    found = case.replay("to see whether the loss became NaN", {"guards": {}}).facts(
+        "guards", Guards
+    )
+    if found and found.tripped_at:
+        yield (
+            f"The loss{_where(case, found.tripped_at)} was NaN or infinite, and the script did not "
+            "train after that. Take its own check out and run it again, to find the cause."
+        )
 
 
 def _blind_spots(case: Case) -> Iterator[str]:
@@ -95,6 +113,27 @@ def _swallowed_errors(case: Case) -> Iterator[str]:
             "A thread, a child process or the script itself printed a traceback, so some work did "
             "not finish and was not checked. Mend that error, and run it again."
         )
+    elif spot := _backward_skipped_in_try(case):
+        yield (
+            f"The call of `backward` on {case.line(spot)} never ran. The `try` around it may have "
+            "caught an error. Take the `try` out, and run it again."
+        )
+
+
+def _backward_skipped_in_try(case: Case) -> int:
+    """Only where nothing but an error can have kept the script from it."""
+    lineage = case.audit_lineage if case.run.outcome == "ok" else None
+    if lineage is None or not 0 < len(lineage.backwards) < _FEW_BACKWARD_CALLS:
+        return 0
+    ran = {spot for each in lineage.backwards for spot in each.stack.spots}
+    called = {case.function_around(spot) for stack in lineage.stacks for spot in stack.spots[-1:]}
+    for spot in _backward_calls(case):
+        headers = (each for each in case.headers_around(spot) if "__main__" not in each)
+        blocks = {re.split(r"\W", each.strip())[0] for each in headers}
+        is_due = "try" in blocks and blocks & {"for", "while"} and not blocks & _BRANCHES
+        if is_due and spot not in ran and case.function_around(spot) in {"", *called}:
+            return spot
+    return 0
 
 
 def _unexplained(case: Case) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gradclinic_worker.fixes.contest import Entry
+from gradclinic_worker.fixes.rivals.source import Rival
 from gradclinic_worker.fixes.search import Candidate, Result
 from gradclinic_worker.intake.program import Program
 from gradclinic_worker.report import Check, Finding, RelatedLine
@@ -50,9 +51,9 @@ def _meaning(entry: Entry, program: Program) -> str:
 def follow_winner(finding: Finding, winner: Candidate, program: Program) -> None:
     """The rule named the line that it suspected. The rival that won knows better."""
     entry, problem = next(iter(winner.choices), None), winner.attempts[0].problem
-    if entry is None or entry.rival is None or not problem.has_rivals:
+    if entry is None or not problem.has_rivals or (rival := _as_rival(entry)) is None:
         return
-    place = program.place(entry.rival.line)
+    place = program.place(rival.line)
     suspected = RelatedLine(line=finding.line, file=finding.file, label=finding.label)
     related = {(each.file or "", each.line or 0): each for each in [suspected, *finding.related]}
     finding.related = [
@@ -64,5 +65,14 @@ def follow_winner(finding: Finding, winner: Candidate, program: Program) -> None
         finding.label = "the cause"
     support = "".join(f" {sentence_case(each)}." for each in entry.support)
     finding.line, finding.file = place["line"], place["file"]
-    finding.title = entry.rival.title
-    finding.explanation = f"{symptom}{support} {entry.rival.summary}."
+    finding.title = rival.title
+    finding.explanation = f"{symptom}{support} {rival.summary}."
+
+
+def _as_rival(entry: Entry) -> Rival | None:
+    """A rule's edit that is an explanation of its own may be on another line than its finding."""
+    proposal = entry.proposal
+    if entry.rival or proposal.cause is None:
+        return entry.rival
+    line, title = proposal.cause
+    return Rival((), line, entry.doubt, proposal.summary, title, "")

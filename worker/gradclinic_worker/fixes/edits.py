@@ -30,6 +30,8 @@ class Proposal:
     """For an error that has rival explanations. See `doubts.py`."""
     stands_alone: bool = False
     """It is an explanation of its own, and a rival of the rule's other proposals."""
+    cause: tuple[int, str] | None = None
+    """If it stands alone and wins: the line and the title that the finding then gets."""
     exact_form: list[Edit] | None = None
     """Edits that are harder to read, and keep the forward values. It must act as they do."""
 

@@ -330,6 +330,13 @@ def _shared_forward(case: Case, carrier: Carrier) -> Diagnosis:
         [edits.merge_backwards(first.spot, second.spot)],
         keeps="nothing",
     )
+    if carrier.source_stepped_between and carrier.used is None:
+        # With the graph kept, the second step would use the gradient of the old weights.
+        advice = (
+            "The weights have changed since. Compute the loss again before the second backward."
+        )
+        title = f"{sentence_case(_name(case, carrier))} goes backward again after a step."
+        return Diagnosis("error", second.spot, "goes backward again", title, advice)
     if carrier.stepped_between:
         advice = "Go backward through both losses before any step, or run the forward pass again."
     elif (

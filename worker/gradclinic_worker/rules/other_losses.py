@@ -30,6 +30,10 @@ def proposals(case: Case, of_a_sum: bool = False) -> list[Proposal]:
             "nothing",
             cuts_failed_loss=True,
             stands_alone=True,
+            cause=(
+                case.error_spot,
+                f"This goes backward from `{call[1]}`, and the loss is `{name}`.",
+            ),
         )
         for name in names[:_MAX_PROPOSALS]
     ]

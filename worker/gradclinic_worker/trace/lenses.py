@@ -29,6 +29,11 @@ class GradientSource(Fact):
     graph: Sketch | None = None
 
 
+class Guards(Fact):
+    tripped_at: Spot
+    """Where the script met a loss that was not finite, after its last backward; or 0."""
+
+
 class Overwrite(Fact):
     saved: StackFact
     written: StackFact

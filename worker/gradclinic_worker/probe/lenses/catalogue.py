@@ -4,6 +4,7 @@ from gradclinic_worker.probe.lenses.carriers import CarrierLens
 from gradclinic_worker.probe.lenses.checkpoints import CheckpointLens
 from gradclinic_worker.probe.lenses.derivatives import DerivativeLens
 from gradclinic_worker.probe.lenses.gradients import GradientLens
+from gradclinic_worker.probe.lenses.guards import GuardLens
 from gradclinic_worker.probe.lenses.holders import HolderLens
 from gradclinic_worker.probe.lenses.lineage.lens import LineageLens
 from gradclinic_worker.probe.lenses.overwrites import OverwriteLens
@@ -19,6 +20,7 @@ LENSES: tuple[type[Observer], ...] = (
     CheckpointLens,
     DerivativeLens,
     GradientLens,
+    GuardLens,
     HolderLens,
     LineageLens,
     OverwriteLens,
