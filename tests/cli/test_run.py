@@ -105,7 +105,7 @@ def test_flags_reach_the_job(gradclinic_command):
 def test_a_script_that_runs_too_long_is_stopped_at_the_given_time(gradclinic_command):
     result = gradclinic_command("run", "-", "--timeout-s", "0.3", stdin="while True: pass")
     assert result.exit_code == 2
-    assert result.stdout.startswith("timeout: ")
+    assert result.stdout.startswith("Inconclusive. The script was stopped on line 1")
     assert "0.3 s" in result.stdout
 
 

@@ -165,5 +165,6 @@ def test_memory_that_was_not_measured_has_not_been_saved(failed_checks, monkeypa
 def test_a_replay_that_stops_short_is_no_clean_result(sandbox, monkeypatch, in_a_replay, reason):
     # Only a replay has a function mode.
     text = "import torch\nif torch.overrides.has_torch_function([torch.ones(1)]):\n    "
-    monkeypatch.setattr(rules.case, "_AUDITED_S", 0.2 if "True" in in_a_replay else 4.0)
+    if "True" in in_a_replay:
+        monkeypatch.setattr(investigation, "replay_budget_s", lambda _: 2.0)
     assert reason in trial_of(sandbox, text + in_a_replay).blind_spot

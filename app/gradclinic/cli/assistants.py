@@ -2,7 +2,7 @@
 
 import typer
 
-from gradclinic.cli.run import Server
+from gradclinic.cli.flags import Server
 
 
 def mcp(server: Server = None) -> None:

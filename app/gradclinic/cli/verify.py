@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gradclinic.cli.run import JOB, Device, Format, Server
+from gradclinic.cli import flags
 
 
 def verify(
@@ -15,37 +15,21 @@ def verify(
         str | None,
         typer.Option(metavar="NAME", help="BEFORE and AFTER are folders, and this is the script."),
     ] = None,
-    report_format: Annotated[
-        Format, typer.Option("--format", "-f", help="How to print the report.")
-    ] = Format.TEXT,
-    server: Server = None,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
-    device: Annotated[
-        Device | None, typer.Option(help="Where to run.", show_default="auto", rich_help_panel=JOB)
-    ] = None,
-    timeout_s: Annotated[
-        float | None,
-        typer.Option(metavar="S", help="Time limit.", show_default="20", rich_help_panel=JOB),
-    ] = None,
-    memory_mb: Annotated[
-        int | None,
-        typer.Option(metavar="MB", help="Memory limit.", show_default="2048", rich_help_panel=JOB),
-    ] = None,
-    gpu_memory_mb: Annotated[
-        int | None,
-        typer.Option(metavar="MB", help="Cap on the GPU's memory.", rich_help_panel=JOB),
-    ] = None,
-    seed: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="For both runs.", show_default="0", rich_help_panel=JOB),
-    ] = None,
+    report_format: flags.ReportFormat = flags.Format.TEXT,
+    server: flags.Server = None,
+    quiet: flags.Quiet = False,
+    device: flags.WhereToRun = None,
+    timeout_s: flags.TimeLimit = None,
+    memory_mb: flags.MemoryLimit = None,
+    gpu_memory_mb: flags.GpuMemoryLimit = None,
+    seed: flags.Seed = None,
     files: Annotated[
         list[Path] | None,
         typer.Option(
             "--file",
             metavar="PATH",
             help="A module or data file that both scripts need. May be repeated.",
-            rich_help_panel=JOB,
+            rich_help_panel=flags.JOB,
         ),
     ] = None,
 ) -> None:
@@ -56,14 +40,14 @@ def verify(
     from gradclinic import GradclinicError
     from gradclinic.cli import diagnosis, judging, terminal
 
-    flags = {
+    given = {
         "device": device,
         "timeout_s": timeout_s,
         "memory_mb": memory_mb,
         "gpu_memory_mb": gpu_memory_mb,
         "seed": seed,
     }
-    options = {name: it for name, it in flags.items() if it is not None}
+    options = {name: it for name, it in given.items() if it is not None}
     try:
         before, after = judging.scripts(before, after, entry)
         code, inputs = judging.read(before, after, files or [])

@@ -1,0 +1,59 @@
+"""The flags that several commands share."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+JOB = "Job options"
+Server = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Run on this gradclinic server, with the key in GRADCLINIC_API_KEY if it is set.",
+    ),
+]
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    HTML = "html"
+    GITHUB = "github"
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+ReportFormat = Annotated[Format, typer.Option("--format", "-f", help="How to print the report.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+WhereToRun = Annotated[
+    Device | None, typer.Option(help="Where to run.", show_default="auto", rich_help_panel=JOB)
+]
+TimeLimit = Annotated[
+    float | None,
+    typer.Option(metavar="S", help="Time limit.", show_default="20", rich_help_panel=JOB),
+]
+MemoryLimit = Annotated[
+    int | None,
+    typer.Option(metavar="MIB", help="Memory limit.", show_default="2048", rich_help_panel=JOB),
+]
+GpuMemoryLimit = Annotated[
+    int | None,
+    typer.Option(
+        metavar="MIB",
+        help="Cap on the GPU's memory, real or emulated.",
+        show_default=False,
+        rich_help_panel=JOB,
+    ),
+]
+Seed = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="For torch, NumPy and random.", show_default="0", rich_help_panel=JOB
+    ),
+]
