@@ -82,9 +82,10 @@ def _fit_state(case: Case, lineage: Lineage, data: list[Step]) -> list[Proposal]
             if size != int(wanted):
                 first = int(state.verb == "new_zeros")
                 changes.append(edits.wrap_operand(state.stack, first + axis, template))
-    return [Proposal("Size the state for the layer and the batch", changes, doubt=3.0)] * bool(
-        changes
-    )
+    # Forgetting that a layer has two directions is common. Any other new size is a guess.
+    doubt = 1.5 if all(each["template"] == "{} * 2" for each in changes) else 3.0
+    summary = "Size the state for the layer and the batch"
+    return [Proposal(summary, changes, doubt=doubt)] * bool(changes)
 
 
 def _fit_sequence(lineage: Lineage, data: list[Step]) -> list[Proposal]:

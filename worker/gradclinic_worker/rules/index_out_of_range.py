@@ -107,7 +107,7 @@ def _enlarged(case: Case, weight: Step, more: int) -> list[Proposal]:
     counts = [spot for spot, _ in case.lines_with(r"unique\(|len\(set\(")]
     changes = [*(edits.restate(spot, identities.LARGEST_ID) for spot in counts[:3]), edit]
     # One row too few is a common slip. Many too few say that another size was meant.
-    doubts = [*[1.5] * len(counts[:3]), 2.5 if more == 1 else 3.5]
+    doubts = [*[1.5] * len(counts[:3]), 2.0 if more == 1 else 3.5]
     return [
         Proposal("Make room for the largest index", [each], "nothing", doubt=doubt)
         for each, doubt in zip(changes, doubts, strict=True)
