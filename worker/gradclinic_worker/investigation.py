@@ -164,6 +164,11 @@ class Investigation:
         limits = Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
         return self._run(observers, limits)[1]
 
+    def screening_lens(self, texts: list[str], most_backwards: int) -> Observers:
+        """Runs each of the texts in place of the script, with this run's seed."""
+        settings = {"texts": texts, "most_backwards": most_backwards, "seed": self.options.seed}
+        return {"screening": settings}
+
     def announce(self, message: str) -> None:
         self._on_progress(Progress(stage="replaying", message=message))
 

@@ -57,3 +57,21 @@ Seed = Annotated[
         metavar="N", help="For torch, NumPy and random.", show_default="0", rich_help_panel=JOB
     ),
 ]
+
+
+def job_options(
+    device: Device | None,
+    timeout_s: float | None,
+    memory_mb: int | None,
+    gpu_memory_mb: int | None,
+    seed: int | None,
+) -> dict[str, object]:
+    """A server may have other defaults than ours, so only what was asked for is sent."""
+    given = {
+        "device": device,
+        "timeout_s": timeout_s,
+        "memory_mb": memory_mb,
+        "gpu_memory_mb": gpu_memory_mb,
+        "seed": seed,
+    }
+    return {name: it for name, it in given.items() if it is not None}

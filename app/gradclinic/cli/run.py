@@ -45,15 +45,7 @@ def run(
     from gradclinic import GradclinicError
     from gradclinic.cli import diagnosis, inputs, mending, neighbours, terminal, workflow
 
-    given = {
-        "device": device,
-        "timeout_s": timeout_s,
-        "memory_mb": memory_mb,
-        "gpu_memory_mb": gpu_memory_mb,
-        "seed": seed,
-    }
-    # A server may have other defaults than ours, so only what was asked for is sent.
-    options: dict[str, object] = {name: it for name, it in given.items() if it is not None}
+    options = flags.job_options(device, timeout_s, memory_mb, gpu_memory_mb, seed)
     options["fix"] = fix is not False
     if fix and file == "-":
         terminal.fail("--fix writes into the script, so it needs a file. Name one instead of -.")

@@ -40,14 +40,7 @@ def verify(
     from gradclinic import GradclinicError
     from gradclinic.cli import diagnosis, judging, terminal
 
-    given = {
-        "device": device,
-        "timeout_s": timeout_s,
-        "memory_mb": memory_mb,
-        "gpu_memory_mb": gpu_memory_mb,
-        "seed": seed,
-    }
-    options = {name: it for name, it in given.items() if it is not None}
+    options = flags.job_options(device, timeout_s, memory_mb, gpu_memory_mb, seed)
     try:
         before, after = judging.scripts(before, after, entry)
         code, inputs = judging.read(before, after, files or [])

@@ -155,8 +155,8 @@ class Contest:
 
     def _screened(self, texts: list[str], timeout_s: float) -> list[Screened]:
         self._runs_left = max(self._runs_left - 1, 0)
-        settings = {"most_backwards": self._most_backwards, "seed": self._run.options.seed}
-        trace = self._run.experiment({"screening": {"texts": texts, **settings}}, timeout_s)
+        lens = self._run.screening_lens(texts, self._most_backwards)
+        trace = self._run.experiment(lens, timeout_s)
         found = trace.facts("screening", Screening)
         return found.results if found else []
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gradclinic_worker.fixes.identities import Idioms
-from gradclinic_worker.trace.fact import StackFact
+from gradclinic_worker.trace.fact import LayerFact, StackFact
 
 Edit = dict[str, object]
 Side = Literal["before", "after", "loop-start", "loop-end", "block-end"]
@@ -79,6 +79,12 @@ def set_argument(stack: StackFact, keyword: str, value: str | None, position: in
     """None removes it. `position` is where it stands if it is given without its keyword."""
     arguments = {"keyword": keyword, "value": value, "position": position}
     return {"action": "set_argument", **_at(stack), **arguments}
+
+
+def drop_inplace(layer: LayerFact) -> Edit:
+    """Given without its keyword, it stands first, or second after a slope or a rate."""
+    position = 1 if "=" in layer.text.partition("inplace")[0] else 0
+    return set_argument(layer.made, "inplace", None, position)
 
 
 def rename_callee(stack: StackFact, name: str) -> Edit:

@@ -100,10 +100,7 @@ def _proposals(
     unrecorded = Proposal("Update it without recording", [edits.without_grad(case.error_spot)])
     if failure is None or ".grad" in case.text(case.error_spot):
         return [unrecorded]
-    edit = edits.out_of_place(failure.stack)
-    if failure.layer is not None:
-        position = 1 if "=" in failure.layer.text.partition("inplace")[0] else 0
-        edit = edits.set_argument(failure.layer.made, "inplace", None, position)
+    edit = edits.drop_inplace(failure.layer) if failure.layer else edits.out_of_place(failure.stack)
     new_tensor = Proposal("Write to a new tensor", [edit])
     if is_in_model:
         return [new_tensor]

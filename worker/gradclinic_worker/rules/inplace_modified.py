@@ -137,12 +137,7 @@ def _overwritten(case: Case, origin: OriginFact, write: Overwrite) -> Diagnosis:
     title = f"An in-place write changes {name}, which {case.line(origin.spot)} saved for backward."
     layer = write.layer
     if layer is not None and "inplace=True" in layer.text:
-        edit = edits.set_argument(
-            layer.made,
-            "inplace",
-            None,
-            position=1 if "=" in layer.text.partition("inplace")[0] else 0,
-        )
+        edit = edits.drop_inplace(layer)
         return Diagnosis(
             "error",
             layer.made.spot,

@@ -145,8 +145,8 @@ class _Comparison:
         """All that can be seen of a script that neither trains nor prints."""
         found = []
         for run in (self._other.run, self._edited.run):
-            lens = {"texts": [run.program.text], "seed": run.options.seed, "most_backwards": 1}
-            trace = run.experiment({"screening": lens}, run.limits.timeout_s)
+            lens = run.screening_lens([run.program.text], most_backwards=1)
+            trace = run.experiment(lens, run.limits.timeout_s)
             screening = trace.facts("screening", Screening)
             found.append(screening.results[0].norms[:1] if screening and screening.results else [])
         old, new = found

@@ -15,8 +15,7 @@ def unchanged(attempt: Attempt) -> Iterator[Check]:
     texts = [run.program.text, attempt.exact_text]
     # A script that had no time to end is compared as far as a quarter of its run.
     backwards = attempt.after.effects.backwards
-    settings = {"most_backwards": 1 + (backwards if attempt.after.has_ended else backwards // 4)}
-    lens = {"screening": {"texts": texts, "seed": run.options.seed, **settings}}
+    lens = run.screening_lens(texts, 1 + (backwards if attempt.after.has_ended else backwards // 4))
     found = run.replay("to compare the forward values", lens).facts("screening", Screening)
     if found is None or len(found.results) < len(texts):
         yield Check(name="forward values", passed=False, detail="they could not be compared")
