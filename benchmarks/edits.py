@@ -2,28 +2,49 @@
 
     python -m benchmarks.edits [SET | CASE | FOLDER ...]
 
-Each of them is a right edit, so none should be rejected.
+It fails if a verdict is not the expected one, which is `verified` for all but `NOT_VERIFIED`.
 """
 
 import argparse
+import json
 import sys
 from collections import Counter
-from typing import get_args
+from pathlib import Path
+from typing import Any, get_args
 
 from benchmarks.accuracy import CASES, Case, cases_called
+from gradclinic.projects.bundle import encoded
 from gradclinic_worker.model.report import EditVerdict, Judgement
-from gradclinic_worker.model.submission import EditedScript, Options, Submission
+from gradclinic_worker.model.submission import Options, Submission
 from gradclinic_worker.pipeline.diagnosis import diagnose
 from gradclinic_worker.sandbox import Sandbox
 
+NOT_VERIFIED: dict[str, EditVerdict] = {}
+"""docs/verify.md gives the reasons."""
 _VERDICTS = get_args(EditVerdict)
 
 
+def is_mended(case: Case) -> bool:
+    return case.script.with_suffix(".fixed.py").exists() or case.script.with_suffix(".fixed").exists()
+
+
 def judge_fixed(case: Case, sandbox: Sandbox) -> Judgement:
-    options = Options(candidate=EditedScript(code=case.correct_script.read_text()))
-    judgement = diagnose(Submission(case.script.read_bytes(), options), sandbox).candidate
+    label = json.loads(case.script.with_suffix(".json").read_text())
+    options = {name: label[name] for name in ("entry", "args", "processes") if name in label}
+    before, after = (_version(case.script, each, label.get("entry")) for each in ("", ".fixed"))
+    options |= {"files": before["files"], "candidate": after}
+    judgement = diagnose(Submission(before["code"].encode(), Options(**options)), sandbox).candidate
     assert judgement is not None
     return judgement
+
+
+def _version(script: Path, suffix: str, entry: str | None) -> dict[str, Any]:
+    """A project's case is a folder."""
+    if entry is None:
+        return {"code": script.with_suffix(f"{suffix}.py").read_text(), "files": {}}
+    top = script.with_suffix(suffix)
+    files = {str(e.relative_to(top)): e.read_bytes() for e in top.rglob("*") if e.is_file()}
+    return {"code": files.pop(entry).decode(), "files": encoded(files)}
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -31,16 +52,21 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("names", nargs="*", help="sets, cases or folders (default: every set)")
     names = parser.parse_args(arguments).names or sorted(each.name for each in CASES.glob("*/"))
     print(f"| Cases | {' | '.join(_VERDICTS)} |\n{'|---' * (len(_VERDICTS) + 1)}|", flush=True)
+    unexpected = []
     with Sandbox() as sandbox:
         for name in names:
             counts: Counter[str] = Counter()
-            for case in cases_called(name) or parser.error(f"no such set, case or folder: {name}"):
-                if case.codes and case.script.exists() and case.correct_script.exists():
-                    judgement = judge_fixed(case, sandbox)
-                    counts[judgement.verdict] += 1
-                    failed = [f"{e.name}: {e.detail}" for e in judgement.checks if not e.passed]
-                    print(judgement.verdict, case.script.stem, *failed, sep="; ", file=sys.stderr)
+            cases = cases_called(name) or parser.error(f"no such set, case or folder: {name}")
+            for case in filter(is_mended, cases):
+                judgement = judge_fixed(case, sandbox)
+                counts[judgement.verdict] += 1
+                if judgement.verdict != NOT_VERIFIED.get(case.script.stem, "verified"):
+                    unexpected.append(case.script.stem)
+                failed = [f"{e.name}: {e.detail}" for e in judgement.checks if not e.passed]
+                print(judgement.verdict, case.script.stem, *failed, sep="; ", file=sys.stderr)
             print(f"| {name} | {' | '.join(str(counts[e]) for e in _VERDICTS)} |", flush=True)
+    if unexpected:
+        sys.exit(f"Not as expected: {', '.join(unexpected)}")
 
 
 if __name__ == "__main__":
