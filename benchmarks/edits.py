@@ -25,7 +25,9 @@ _VERDICTS = get_args(EditVerdict)
 
 
 def is_mended(case: Case) -> bool:
-    return case.script.with_suffix(".fixed.py").exists() or case.script.with_suffix(".fixed").exists()
+    return (
+        case.script.with_suffix(".fixed.py").exists() or case.script.with_suffix(".fixed").exists()
+    )
 
 
 def judge_fixed(case: Case, sandbox: Sandbox) -> Judgement:

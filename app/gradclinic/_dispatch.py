@@ -12,10 +12,17 @@ from gradclinic.projects.explaining import explain_what_is_missing
 from gradclinic_worker.model.errors import SandboxUnavailableError
 from gradclinic_worker.model.report import Report
 
+_SETTINGS = ("device", "timeout_s", "memory_mb", "gpu_memory_mb", "seed", "steps", "processes")
+
 
 def given(**options: object) -> dict[str, Any]:
     """A server may have other defaults than ours, so only what was asked for is sent."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def settings_in(asked: object) -> dict[str, Any]:
+    """Those options of a job that a command or a tool passes on as it got them."""
+    return given(**{name: getattr(asked, name) for name in _SETTINGS})
 
 
 def diagnose_at(server: str | None, code: str | bytes, bundle: Bundle, **options: Any) -> Report:

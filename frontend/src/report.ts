@@ -237,6 +237,10 @@ export interface Memory {
    */
   device_bytes: number | null;
   /**
+   * The script ran out of the GPU's memory, and not of the host's.
+   */
+  is_device_full: boolean;
+  /**
    * @maxItems 2000
    */
   timeline: TimelinePoint[];

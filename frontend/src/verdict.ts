@@ -23,11 +23,7 @@ export function toneOf({ verdict, outcome }: Report): "ok" | "warning" | "error"
 export function ending(report: Report): string {
   if (report.verdict === "clean") return "No problems found.";
   if (report.fit && !report.memory.timeline.length) return report.summary;
-  if (ranThrough(report)) {
-    return report.verdict
-      ? "The checks found nothing, but they did not cover the whole script."
-      : "The checks found nothing, but they may not have covered the whole script.";
-  }
+  if (ranThrough(report)) return "The checks found nothing in the part that they covered.";
   return report.summary || `${OUTCOMES[report.outcome]}.`;
 }
 

@@ -8,6 +8,7 @@ import httpx
 import pytest
 from mcp import Client, StdioServerParameters
 
+from tests.clients.assistant import cancel_a_running_script
 from tests.clients.kernel import running_kernel
 from tests.clients.light import PROJECT, make_environment, needed_by
 from tests.service.running import running_service
@@ -66,15 +67,7 @@ def test_an_assistant_uses_the_server_and_can_cancel_there(python, url, tmp_path
 
     async def talk():
         async with Client(server) as client:
-            with anyio.CancelScope() as scope:
-
-                async def cancel_once_it_runs(step, total, message):
-                    if message == "Running the script":
-                        scope.cancel()
-
-                endless = {"code": "import time\ntime.sleep(9000)", "timeout_s": 60}
-                await client.call_tool("diagnose", endless, progress_callback=cancel_once_it_runs)
-            assert scope.cancelled_caught
+            await cancel_a_running_script(client, timeout_s=60)
             edit = {"before_code": BROKEN, "after_code": BROKEN.replace("y += 1", "y = y + 1")}
             assert (await client.call_tool("verify", edit)).structured_content["verified"]
             assert not (await client.call_tool("explain", {"code": "inplace-modified"})).is_error

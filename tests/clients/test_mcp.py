@@ -4,13 +4,13 @@ import os
 import sys
 from pathlib import Path
 
-import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ListRootsResult, Root
 
 from gradclinic.assistants.answers import answer
 from gradclinic.assistants.tools import build_server
+from tests.clients.assistant import cancel_a_running_script
 from tests.render.reports import DIFF, FINDING, largest_report, report, report_saying
 
 pytestmark = pytest.mark.anyio
@@ -148,18 +148,16 @@ async def test_a_bad_call_is_told_what_is_wrong(arguments, message):
 
 async def test_a_cancelled_call_stops_its_script():
     async with Client(build_server(None), mode="legacy") as client:
-        with anyio.CancelScope() as scope:
-
-            async def cancel_once_it_runs(step, total, message):
-                if message == "Running the script":
-                    scope.cancel()
-
-            endless = {"code": "import time\ntime.sleep(9000)", "timeout_s": 9000}
-            await client.call_tool("diagnose", endless, progress_callback=cancel_once_it_runs)
-        assert scope.cancelled_caught
+        await cancel_a_running_script(client, timeout_s=9000)
         # Scripts take turns, so this one runs only if the other has stopped.
         result = await client.call_tool("diagnose", {"code": "pass"})
     assert result.structured_content["verdict"] == "clean"
+
+
+async def test_a_script_is_started_as_many_times_as_asked():
+    code = "import os\nprint('one of ' + os.environ['WORLD_SIZE'])"
+    got = (await call("diagnose", {"code": code, "processes": 3})).structured_content
+    assert got["untrusted_script_output"]["stdout"].count("one of 3") == 3
 
 
 async def test_fit_gives_the_need_without_allocating_it():

@@ -20,6 +20,7 @@ def test_a_capped_card_fills_and_the_report_says_with_what(diagnose):
     assert report.traceback.type == "OutOfMemoryError"
     assert "Tried to allocate 1024.00 KiB" in report.traceback.message
     assert report.memory.peak_bytes == report.memory.device_bytes == 16 * MB
+    assert report.memory.is_device_full
     finding = report.findings[0]
     assert (finding.code, finding.line) == ("out-of-memory", 5)
     assert (finding.evidence["requested_bytes"], finding.evidence["limit_bytes"]) == (MB, 16 * MB)
@@ -63,5 +64,6 @@ def test_the_hosts_limit_is_still_told_from_the_cards(diagnose):
         "import torch\ntorch.ones(1).cuda()\ntorch.ones(2**30)", gpu_memory_mb=8, memory_mb=128
     )
     assert "its limit is 128 MiB (134 MB)" in report.summary
+    assert not report.memory.is_device_full
     assert "The limit is 128 MiB (134 MB)" in report.findings[0].explanation
     assert report.findings[0].evidence["limit_bytes"] == 128 * MB

@@ -208,6 +208,16 @@ def test_a_key_is_asked_for_when_the_server_needs_one(new_page, tmp_path):
         expect(reader.get_by_role("heading", name="Fixed", exact=True)).to_be_visible()
 
 
+def test_a_script_is_started_as_many_times_as_asked(new_page, url):
+    page = new_page(url)
+    button(page, "Options").click()
+    page.get_by_label("Processes, as with torchrun").fill("2")
+    button(page, "Close").click()
+    run(page, "import os; print('rank ' + os.environ['RANK'])")
+    expect(output(page)).to_contain_text("rank 1")
+    expect(page.get_by_text("Runs with 2 processes.")).to_be_visible()
+
+
 def test_a_rerun_keeps_files_and_options_and_a_reader_is_asked_for_the_files(new_page, url):
     author = new_page(url)
     button(author, "Options").click()

@@ -5,6 +5,7 @@ import pytest
 from gradclinic.cli.diagnosis import exit_status
 from gradclinic.render.markdown import render_markdown
 from gradclinic.render.text import render_text
+from gradclinic_worker.model.verdict import with_coverage
 from tests.render.reports import DIFF, FINDING, SOURCE, report
 
 NO_GRADIENT = "None of the inputs have requires_grad=True. Gradients will be None"
@@ -48,6 +49,13 @@ def test_a_report_stored_without_a_verdict_claims_no_more_than_it_shows(parts, s
     stored = report(**parts)
     assert exit_status(stored) == status and not is_green(stored)
     assert all(said in text for text in texts_of(stored))
+
+
+def test_a_stored_report_of_a_full_card_names_the_cap_of_the_card():
+    summary = "The script ran out of GPU memory on line 5: the card has 60 MB."
+    stored = with_coverage(report(outcome="out-of-memory", summary=summary))
+    assert stored.memory.is_device_full
+    assert "--gpu-memory-mb" in stored.coverage[0]
 
 
 def test_alternatives_are_shown_unverified_with_their_question():

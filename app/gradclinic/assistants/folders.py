@@ -1,13 +1,14 @@
 """The folders that an assistant may name files in, and the scripts that it names there."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from gradclinic._errors import GradclinicError
+from gradclinic.assistants.parameters import Job
 from gradclinic.projects.bundle import Bundle, gather
 from gradclinic.projects.folder import Folder
 from gradclinic.projects.reading import read_file, read_script
@@ -22,18 +23,6 @@ class Script:
     """What to call it in an answer."""
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """What a tool call says should go with its script."""
-
-    is_local: bool
-    project: str | None = None
-    entry: str | None = None
-    file_paths: Sequence[str] = ()
-    read: Sequence[str] = ()
-    args: Sequence[str] = ()
-
-
 class Folders:
     def __init__(self, root_uris: Iterable[str]) -> None:
         addresses = (urlsplit(uri) for uri in root_uris)
@@ -42,7 +31,7 @@ class Folders:
         if (working := Path.cwd().resolve()) != working.parent:
             self._allowed.append(working)
 
-    def script(self, code: str | None, path: str | None, wanted: Wanted) -> Script:
+    def script(self, code: str | None, path: str | None, wanted: Job, *, is_local: bool) -> Script:
         """In the project that `path` lies in. `code` replaces that file's text."""
         named = [self._find(each) for each in wanted.file_paths]
         read = [self._find(each, os.path.exists) for each in wanted.read]
@@ -61,9 +50,7 @@ class Folders:
             # The lines of a notebook's report are not those of its file.
             name += " (code cells, joined)" * (file.suffix == ".ipynb")
         own = named if folder else []
-        bundle = gather(
-            content, folder, named=own, read=read, args=wanted.args, is_local=wanted.is_local
-        )
+        bundle = gather(content, folder, named=own, read=read, args=wanted.args, is_local=is_local)
         for each in () if folder else named:
             bundle.files[each.relative_to(self._holding(each)).as_posix()] = read_file(each)
         return Script(content, bundle, name)

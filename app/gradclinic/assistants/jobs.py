@@ -9,16 +9,18 @@ from typing import Any
 import anyio
 from mcp.server.mcpserver import Context
 
-from gradclinic._dispatch import diagnose_at
+from gradclinic._dispatch import diagnose_at, given, settings_in
 from gradclinic.assistants.folders import Script
+from gradclinic.assistants.parameters import Job
 from gradclinic.render.inert import inert
 from gradclinic_worker.model.progress import Progress
 from gradclinic_worker.model.report import Report
 
 
 async def run_job(
-    context: Context, server: str | None, script: Script, options: dict[str, Any]
+    context: Context, server: str | None, script: Script, job: Job, **options: Any
 ) -> Report:
+    options = settings_in(job) | given(entry=job.entry, **options)
     sender, messages = anyio.create_memory_object_stream[str](math.inf)
     is_over = threading.Event()
 

@@ -6,9 +6,10 @@ from typing import Any
 import typer
 from pydantic import ValidationError
 
-from gradclinic._dispatch import diagnose_at
+from gradclinic._dispatch import diagnose_at, settings_in
 from gradclinic._install import require_full_install
 from gradclinic.cli import terminal
+from gradclinic.cli.flags import Job
 from gradclinic.projects.bundle import Bundle
 from gradclinic.projects.explaining import list_sent
 from gradclinic.render.html import render_html
@@ -21,13 +22,12 @@ from gradclinic_worker.model.submission import Options
 from gradclinic_worker.model.verdict import verdict_of
 
 
-def obtain(
-    code: bytes, bundle: Bundle, options: dict[str, Any], *, server: str | None, quiet: bool
-) -> Report:
+def obtain(code: bytes, bundle: Bundle, job: Job, **options: Any) -> Report:
+    options, server = settings_in(job) | options, job.server
     _check(bundle.under(options))
     if server is not None and bundle.files:  # also with --quiet: the user did not name them all
         typer.echo(inert(list_sent(bundle)), err=True)
-    with terminal.progress(quiet) as say:
+    with terminal.progress(job.quiet) as say:
 
         def tell(progress: Progress) -> None:
             say(progress.message)

@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -133,3 +134,26 @@ ScriptArgs = Annotated[
         callback=_follow_dashes,
     ),
 ]
+
+
+@dataclass(frozen=True)
+class Job:
+    """The flags of each command that runs a script."""
+
+    args: ScriptArgs = None
+    report_format: ReportFormat = Format.TEXT
+    server: Server = None
+    quiet: Quiet = False
+    device: WhereToRun = None
+    timeout_s: TimeLimit = None
+    memory_mb: MemoryLimit = None
+    gpu_memory_mb: GpuMemoryLimit = None
+    seed: Seed = None
+    steps: Steps = None
+    processes: Processes = None
+    project: Project = None
+    read: Readable = None
+    files: Files = None
+
+
+Script = Annotated[str, typer.Argument(metavar="FILE", help="The script; - reads standard input.")]

@@ -5,8 +5,9 @@ from typing import Any
 
 from gradclinic._errors import GradclinicError
 from gradclinic.cli import diagnosis, submitting, terminal, workflow
+from gradclinic.cli.flags import Job
 from gradclinic.projects import versions
-from gradclinic.projects.bundle import Bundle, encoded, gather
+from gradclinic.projects.bundle import Bundle
 from gradclinic.projects.folder import Folder, real
 from gradclinic.projects.reading import read_script
 from gradclinic.render.text.judgement import render_judgement
@@ -39,7 +40,7 @@ def scripts(
     return submitting.path_of(str(before), project), submitting.path_of(str(after), project)
 
 
-def load(before: Path, after: Path, project: Path | None, **wanted: Any) -> tuple[bytes, Bundle]:
+def load(before: Path, after: Path, project: Path | None, job: Job) -> tuple[bytes, Bundle]:
     """A script from standard input, or from outside the project, runs in the other's place."""
     code = read_script(str(before))
     root = real(project or Path.cwd())
@@ -49,7 +50,8 @@ def load(before: Path, after: Path, project: Path | None, **wanted: Any) -> tupl
     is_moved = before == _STANDARD_INPUT or (
         is_inside == [False, True] and not _has_modules(before, code)
     )
-    return code, gather(code, Folder.around(after if is_moved else before, project), **wanted)
+    folder = Folder.around(after if is_moved else before, project)
+    return code, submitting.bundle_for(code, folder, job)
 
 
 def _has_modules(script: Path, code: bytes) -> bool:
@@ -59,13 +61,12 @@ def _has_modules(script: Path, code: bytes) -> bool:
 def candidate(bundle: Bundle, after: Path, copy: Path | None) -> dict[str, Any]:
     """`copy` is the folder of the edited project, if there is one."""
     code = read_script(str(after))
-    text = versions.edited_text(code, str(after))
     if copy is not None:
-        files = versions.changes_in_copy(bundle, code, Folder.around(after, copy))
+        files = versions.files_in_copy(bundle, code, Folder.around(after, copy))
     else:
         saved = None if after == _STANDARD_INPUT else Folder.around(after)
-        files = versions.changes_of_script(bundle, code, saved)
-    return {"code": text, "files": encoded(files)}
+        files = versions.modules_of_script(bundle, code, saved)
+    return versions.candidate(bundle, code, str(after), files)
 
 
 def show(

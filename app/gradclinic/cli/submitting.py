@@ -1,9 +1,13 @@
 """Reads the script that a command names, with what goes with it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from gradclinic._errors import GradclinicError
+from gradclinic.cli import terminal
+from gradclinic.cli.flags import Job
 from gradclinic.projects.bundle import Bundle, gather
 from gradclinic.projects.folder import Folder
 from gradclinic.projects.reading import read_script
@@ -15,22 +19,26 @@ def path_of(file: str, project: Path | None) -> Path:
     return project / file if project and is_in_project else Path(file)
 
 
-def load(
-    file: str,
-    *,
-    project: Path | None,
-    named: Sequence[Path] | None,
-    read: Sequence[Path] | None,
-    args: Sequence[str] | None,
-    server: str | None,
-) -> tuple[bytes, Bundle]:
+def load(file: str, job: Job) -> tuple[bytes, Bundle]:
     """`file` is `-` for standard input."""
-    path = path_of(file, project)
+    path = path_of(file, job.project)
     code = read_script(str(path))
     if file == "-":
-        folder = Folder.chosen(project) if project else None
-    else:
-        folder = Folder.around(path, project)
-    return code, gather(
-        code, folder, named=named or (), read=read or (), args=args or (), is_local=server is None
-    )
+        return code, bundle_for(code, Folder.chosen(job.project) if job.project else None, job)
+    return code, bundle_for(code, Folder.around(path, job.project), job)
+
+
+def bundle_for(code: bytes, folder: Folder | None, job: Job) -> Bundle:
+    named, read, args = job.files or (), job.read or (), job.args or ()
+    return gather(code, folder, named=named, read=read, args=args, is_local=job.server is None)
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Ends the command with a message, and without a traceback."""
+    try:
+        yield
+    except GradclinicError as error:
+        terminal.fail(str(error))
+    except KeyboardInterrupt:
+        terminal.fail("Interrupted.", terminal.EXIT_INTERRUPTED)

@@ -37,7 +37,7 @@ export function NextStep({ job, report, onRaise, onSteps, onAttach }: Props) {
     );
   };
   // More of the host's memory does nothing for a script that filled its GPU.
-  const filledGpu = report.summary.includes("GPU memory");
+  const filledGpu = report.memory.is_device_full;
   // With room for what is not a tensor, in whole GB.
   const neededMb = Math.ceil((1.2 * (report.memory.predicted_peak_bytes ?? 0)) / 2 ** 30) * 1024;
   const lackedMemory = report.outcome === "out-of-memory" && !filledGpu && neededMb <= MAX_OFFER_MB;

@@ -178,6 +178,9 @@ class Memory(Part):
     device_bytes: int | None = Field(
         default=None, description="A real GPU's memory, or the job's cap on a real or emulated one."
     )
+    is_device_full: bool = Field(
+        default=False, description="The script ran out of the GPU's memory, and not of the host's."
+    )
     timeline: list[TimelinePoint] = Field(default=[], max_length=MAX_TIMELINE_POINTS)
     lines: list[LineBytes] = Field(
         default=[],

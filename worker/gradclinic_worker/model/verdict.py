@@ -35,6 +35,7 @@ _EARLIER_VERSION = (
     "An earlier version of gradclinic made this report. In a long run, it checked only a part for "
     "bugs that raise no error. Run the script again for a full check."
 )
+_EARLIER_FULL_DEVICE = "The script ran out of GPU memory"
 _EARLIER_DOUBTS = re.compile(
     r"Gradients will be None|not a leaf Tensor|Using a target size|A thread ended with|broke off"
 )
@@ -64,6 +65,9 @@ def coverage_of(report: Report) -> list[str]:
 
 def with_coverage(report: Report) -> Report:
     """So that a page or a program need not work out what a stored report left unchecked."""
+    if report.verdict is None and report.summary.startswith(_EARLIER_FULL_DEVICE):
+        memory = report.memory.model_copy(update={"is_device_full": True})
+        report = report.model_copy(update={"memory": memory})
     return report.model_copy(update={"coverage": coverage_of(report)})
 
 
@@ -105,8 +109,7 @@ def _evident_gaps(report: Report) -> list[str]:
         steps = report.training.total_steps if report.training else steps
         if report.outcome == "timeout" and steps >= STEADY_STEPS:
             unfinished = _STILL_TRAINING
-        is_card_full = "GPU memory" in report.summary
-        option = "gpu_memory_mb" if is_card_full else "memory_mb"
+        option = "gpu_memory_mb" if report.memory.is_device_full else "memory_mb"
         gaps.append(
             unfinished.format(
                 part=counted(steps, "optimizer step") if steps else "the run up to the limit",

@@ -136,6 +136,7 @@ class Run:
         if "script-profiler" in self.memory_facts.gaps:
             self._measure_within_profiler()
         self.memory.device_bytes = self.device.capacity_bytes if self.is_on_gpu else None
+        self.memory.is_device_full = self.device.is_filled_by(self.error)
         if "rested" in self.memory_facts.gaps and self.failure.graph and not self.failure.origin:
             replay = self.replay("to find the forward op")
             if self.reproduces_error(replay):
