@@ -6,7 +6,8 @@ import textwrap
 import pytest
 
 from gradclinic_worker.catalog import MESSAGES, general
-from gradclinic_worker.catalog.complaints import COMPLAINTS, LOST_WEIGHTS
+from gradclinic_worker.catalog.code_faults import LOST_WEIGHTS
+from gradclinic_worker.catalog.described_problems import DESCRIBED_PROBLEMS
 from gradclinic_worker.catalog.matching import decode_message
 from gradclinic_worker.fragments.preparation import prepare
 from gradclinic_worker.fragments.reading.searches import SEARCHES
@@ -399,7 +400,7 @@ def test_a_meaning_uses_only_what_its_pattern_captures(meaning):
 
 @pytest.mark.parametrize(
     "message",
-    [*MESSAGES, *general.MESSAGES, *COMPLAINTS, *LOST_WEIGHTS],
+    [*MESSAGES, *general.MESSAGES, *DESCRIBED_PROBLEMS, *LOST_WEIGHTS],
     ids=lambda message: message.code,
 )
 def test_a_message_has_a_rule_and_valid_suspects(message):

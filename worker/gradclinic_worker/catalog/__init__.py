@@ -3,14 +3,22 @@
 The first that matches counts. Those that a rule asks for have a name.
 """
 
-from gradclinic_worker.catalog import calls, distributed, graphs, loading, shapes, symptoms, types
+from gradclinic_worker.catalog import (
+    calls,
+    distributed,
+    graphs,
+    loading,
+    nan_and_memory,
+    shapes,
+    types,
+)
 
 MESSAGES = (
     *loading.MESSAGES,
     *graphs.MESSAGES,
     *shapes.MESSAGES,
     *types.MESSAGES,
-    *symptoms.MESSAGES,
+    *nan_and_memory.MESSAGES,
     *calls.MESSAGES,
     *distributed.MESSAGES,
 )

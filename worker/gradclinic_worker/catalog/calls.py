@@ -205,7 +205,7 @@ MESSAGES = (
         ),
         raised_by=rf"{MODEL_CALL}|{LOSS_CALL}",
     ),
-    _argument(
+    WRONG_KEYWORD := _argument(
         r"(?P<function>\w+)\(\) got (?:an unexpected keyword|multiple values for) argument "
         r"'(?P<name>\w+)'",
         "`{function}` does not take the argument `{name}` in this way.",

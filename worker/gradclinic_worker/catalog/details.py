@@ -17,6 +17,8 @@ GRADIENT_OF_NO_TENSOR = Wording(r"different than None at position (\d+)")
 NO_DERIVATIVE_OF = Wording(r"derivative for '?(?:aten::)?(\S+?)'? is not implemented")
 COPY_OF_NON_LEAF = Wording(r"\(graph leaves\) support the deepcopy")
 FLAG_OF_NON_LEAF = Wording(r"requires_grad flags of leaf")
+OVERWRITTEN_WEIGHT = Wording(r"AsStrided|\bTBackward|\]\] is at version")
+OVERWRITTEN_OUTPUT_OF = Wording(r"of (\w+?)Backward")
 ABOUT_NONE = Wording(r"None")
 CHECKPOINT_WITHOUT_GRADIENT = Wording(r"None of the inputs have requires_grad=True")
 NO_AUTOGRAD_KERNEL = Wording(r"an autograd kernel was not registered")
@@ -30,6 +32,8 @@ ABOUT_SHAPES = Wording(
     r"|dimension|kernel size|output size|size for first two|shape of the|batch size|subscript"
     r"|\.shape|not broadcastable|inconsistent tensor size|1 value per channel|view size is not"
 )
+PRODUCT_SIZES = Wording(r"\(\d+x(\d+) and (\d+)x\d+\)")
+TARGET_BATCH_SIZE = Wording(r"to match target batch_size \((\d{1,3})\)")
 ABOUT_BATCH = Wording(r"batch|size of tensor|arget size")
 ABOUT_STATE_OR_MASK = Wording(r"(?i)hidden|\bhx\b|mask")
 ABOUT_PADDING_MASK = Wording(r"key_padd")
@@ -49,11 +53,37 @@ ABOUT_DEVICES = Wording(
     r"|Input type \(torch\.cuda\.\w+\) and weight type \(torch\.\w+\)"
     r"|Input type \(torch\.\w+\) and weight type \(torch\.cuda\."
 )
+WEIGHTS_ON_CPU = Wording(r"weight type \(torch\.[A-Z]")
+WEIGHTS_ON_GPU = Wording(r"weight type \(torch\.cuda")
 GENERATOR_ON_OTHER_DEVICE = Wording(r"for generator")
 LENGTHS_ON_GPU = Wording(r"should be a 1D CPU int64 tensor")
 ABOUT_INDICES = Wording(
     r"index out of range in self|out of bounds|Class values must be|out of range for tensor"
 )
+
+# ---- The machine
+
+# What torch says, on a build without CUDA or on one without a driver, where emulation ends.
+NEEDS_A_GPU = Wording(
+    r"not compiled with CUDA|compiled without CUDA|not linked with support for cuda"
+    r"|no NVIDIA driver|No CUDA GPUs are available|^Cannot re-initialize CUDA"
+    r"|instantiate dummy base class"
+    r"|from the '\w*CUDA' backend|has no attribute '_cuda_|NCCL|without ATen_cuda"
+    r"|Cannot access accelerator device|pin_memory allocator|pinned memory allocator"
+    r"|'(Stream|Event|_CudaDeviceProperties)' object has no attribute"
+)
+NEEDS_A_GPU_KERNEL = Wording(r"not implemented for '(Half|BFloat16|ComplexHalf)'")
+NO_GPU = Wording(
+    r"Torch not compiled with CUDA enabled|Found no NVIDIA driver|No CUDA GPUs are available"
+    r"|PyTorch is not linked with support for \w+ devices"
+)
+NO_SUCH_GPU = Wording(r"(?i)invalid device ordinal")
+GPU_IS_FULL = Wording(r"CUDA (error: )?out of memory|CU\w+_STATUS\w*_ALLOC\w*_FAILED")
+HOST_IS_FULL = Wording(
+    r"DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc|Cannot allocate memory"
+)
+FAILED_KERNEL = Wording(r"device-side assert triggered")
+BEYOND_GLOO = Wording(r"(?i)gloo.{0,300}(does not support|not supported|invalid tensor size)")
 
 # ---- Files
 
@@ -69,6 +99,7 @@ SAMPLES_DIFFER = Wording(
 UNEXPECTED_KEYWORD = Wording(r"(?:(\w+)\.)?(\w+)\(\) got an unexpected keyword argument '(\w+)'")
 WRONG_ARGUMENT_COUNT = Wording(r"(?:\w+\.)?(\w+)\(\) (?:takes .* positional|missing \d+ required)")
 HISTORY_IN_WORKER = Wording(r"(?s)DataLoader worker.*functions with out=")
+FROM_LOADER_WORKER = Wording(r"DataLoader worker")
 ABOUT_IMAGES = Wording(r"found <class 'PIL\.")
 NO_LOSS_FROM_MODEL = Wording(r"The model did not return a loss from the inputs")
 

@@ -50,6 +50,7 @@ class Suspect:
 @dataclass(frozen=True)
 class TorchMessage:
     code: str
+    """Of the rule that explains it."""
     pattern: str
     """Its named groups are filled into the title and the advice."""
     title: str
@@ -69,6 +70,10 @@ class TorchMessage:
 
     def search(self, text: str) -> re.Match[str] | None:
         return _search(self.pattern, text)
+
+    def is_like(self, other: "TorchMessage") -> bool:
+        """The same rule explains both."""
+        return self.code == other.code
 
 
 def _search(pattern: str, text: str) -> re.Match[str] | None:

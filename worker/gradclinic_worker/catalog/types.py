@@ -132,7 +132,7 @@ MESSAGES = (
         suspects=(suspects.OUTPUT_COUNT,),
         raised_by=suspects.LOSS_CALL,
     ),
-    TorchMessage(
+    INDEXED_SCALAR := TorchMessage(
         "index-out-of-range",
         r"invalid index of a 0-dim tensor",
         "A tensor that holds a single number is indexed.",

@@ -62,8 +62,8 @@ class Proposal:
     """What it cuts off is a record, such as a rollout, so one loss may stop training a weight."""
     uncovers: bool = False
     """The edit takes away what hid the real fault, so the script may now fail, or fail sooner."""
-    doubt: float = 1.0
-    """For an error that has rival explanations. See `doubts.py`."""
+    penalty: float = 1.0
+    """For an error that has rival explanations. See `penalties.py`."""
     stands_alone: bool = False
     """It is an explanation of its own, and a rival of the rule's other proposals."""
     cause: tuple[Location, str] | None = None

@@ -1,10 +1,12 @@
-"""What a failed run tells about where a slip may be, for `rivals/source.py`."""
+"""What a failed run tells about where a mistake may be, for `rivals/source.py`."""
 
 import itertools
 import math
 import re
 from collections.abc import Iterable
 
+from gradclinic_worker.catalog.details import PRODUCT_SIZES
+from gradclinic_worker.catalog.shapes import INVALID_VIEW
 from gradclinic_worker.fixes.joined import Joined
 from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.model.location import Span
@@ -13,8 +15,6 @@ from gradclinic_worker.trace.lens import ScopeLens
 from gradclinic_worker.trace.lineage import Lineage
 from gradclinic_worker.trace.screening import Scope
 
-_PRODUCT = re.compile(r"\(\d+x(\d+) and (\d+)x\d+\)")
-_VIEW = re.compile(r"shape '\[([-\d, ]+)\]' is invalid for input of size (\d+)")
 _SHAPE = re.compile(r"[\[(]((?:\*, )?\d+(?:, \d+)+)[\])]|\[(?:\*, )?(\d+)\]")
 _NO_SIZE = re.compile(r"(?:dimension|number|index|entry|mat|groups=|hidden\[) ?\d+|\d+-?D\b")
 _MAX_NUMBERS = 5
@@ -88,10 +88,10 @@ def _least_size(problem: Problem) -> int | None:
 def _conflicts(message: str, lineage: Lineage) -> list[tuple[int, int]]:
     """Pairs of sizes that should be equal, in both orders."""
     pairs: list[tuple[int, int]] = []
-    if found := _PRODUCT.search(message):
+    if found := PRODUCT_SIZES.search(message):
         pairs.append((int(found[1]), int(found[2])))
-    elif found := _VIEW.search(message):
-        sizes = [int(each) for each in found[1].split(", ")]
+    elif found := INVALID_VIEW.search(message):
+        sizes = [int(each) for each in re.findall(r"-?\d+", found["shape"])]
         shape = next((each.shape for each in lineage.operands if each.shape), [1])
         wholes = [math.prod(shape[at:]) for at in range(len(shape) if -1 in sizes else 1)]
         pairs += [(abs(math.prod(sizes)), each) for each in wholes]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pydantic import BaseModel
 
 from gradclinic_worker.catalog.details import ABOUT_SHAPES
-from gradclinic_worker.edits import Proposal, doubts
+from gradclinic_worker.edits import Proposal, penalties
 from gradclinic_worker.fixes import clues
 from gradclinic_worker.fixes.rivals.listing import list_rivals
 from gradclinic_worker.fixes.rivals.source import Rival
@@ -31,7 +31,7 @@ _OPERATIONS_OF_AN_EDIT = 3
 
 
 class _Unused(BaseModel):
-    doubt: float
+    penalty: float
     now_used: list[str]
     now_unused: list[str]
     tensors: list[str]
@@ -45,7 +45,7 @@ class _ListedRival(BaseModel):
 class _Listing(BaseModel):
     rivals: list[_ListedRival]
     proposed: list[_Unused]
-    cut_at_doubt: float | None
+    cut_at_penalty: float | None
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Entry:
 
     proposal: Proposal
     changes: Changes
-    doubt: float = 0.0
+    penalty: float = 0.0
     rival: Rival | None = None
     """None if it is the rule's own."""
     rival_at: Location = NOWHERE
@@ -73,9 +73,9 @@ class Entry:
 
     @property
     def is_far_fetched(self) -> bool:
-        unexplained = doubts.LEAVES_A_TENSOR_UNUSED * bool(self.unused_tensors)
-        unavoidable = doubts.CHANGES_EARLIER_LOSSES * (_CHANGES_LOSSES in self.objections)
-        return self.doubt + unexplained - unavoidable >= doubts.CEILING
+        unexplained = penalties.LEAVES_A_TENSOR_UNUSED * bool(self.unused_tensors)
+        unavoidable = penalties.CHANGES_EARLIER_LOSSES * (_CHANGES_LOSSES in self.objections)
+        return self.penalty + unexplained - unavoidable >= penalties.CEILING
 
     def behaves_like(self, other: "Entry") -> bool:
         one, another = self.screened, other.screened
@@ -96,24 +96,24 @@ class Contest:
         self._runs_left = MAX_SCREENINGS
         self._original: Screened | None = None
         self.screened_count = 0
-        self.untried_doubt = math.inf
-        """The least doubt of a rival that could not be run."""
+        self.untried_penalty = math.inf
+        """The least penalty of a rival that could not be run."""
         entries = self._entries(before, own, sandbox)
-        hopeless = doubts.CEILING + doubts.MARGIN
-        self._waiting = sorted((e for e in entries if e.doubt < hopeless), key=self._rank)
+        hopeless = penalties.CEILING + penalties.MARGIN
+        self._waiting = sorted((e for e in entries if e.penalty < hopeless), key=self._rank)
 
     @property
-    def next_doubt(self) -> float:
-        return self._waiting[0].doubt if self._waiting else math.inf
+    def next_penalty(self) -> float:
+        return self._waiting[0].penalty if self._waiting else math.inf
 
-    def screen(self, below_doubt: float, time_left_s: float) -> list[Entry]:
+    def screen(self, below_penalty: float, time_left_s: float) -> list[Entry]:
         """Runs the next few for a moment, and gives those that get past the error."""
         timeout_s = time_left_s / 2
         affordable = int(timeout_s / max(self._run.result.spent_s, 0.01)) - _CONTROLS
         if affordable < 1 or not self._runs_left:
             return self._unscreened(self._waiting)
-        limit = min(below_doubt, self.next_doubt + doubts.MARGIN)
-        batch = [e for e in self._waiting[: min(self._at_once, affordable)] if e.doubt < limit]
+        limit = min(below_penalty, self.next_penalty + penalties.MARGIN)
+        batch = [e for e in self._waiting[: min(self._at_once, affordable)] if e.penalty < limit]
         # The script itself runs first and last, to show that one form leaves the next alone.
         controls: list[Changes] = [{}] * (len(batch) > 1)
         forms = [each.changes for each in batch]
@@ -149,12 +149,12 @@ class Contest:
         is_moved = self._problem.fix_rules.signs_of_a_wrong_edit and ABOUT_SHAPES.search(
             result.error
         )
-        return is_later and not is_moved and entry.doubt < doubts.CEILING
+        return is_later and not is_moved and entry.penalty < penalties.CEILING
 
     def _unscreened(self, batch: list[Entry]) -> list[Entry]:
         """Only a full run can tell, and there is time for that only for the rule's own."""
         self._waiting = self._waiting[len(batch) :]
-        self.untried_doubt = min([self.untried_doubt, *(e.doubt for e in batch if e.rival)])
+        self.untried_penalty = min([self.untried_penalty, *(e.penalty for e in batch if e.rival)])
         return [each for each in batch if not each.rival]
 
     def _screened(self, forms: list[Changes], timeout_s: float) -> list[Screened]:
@@ -168,42 +168,42 @@ class Contest:
         """Of edits that do the same, the first is shown: the one nearest to the finding."""
         line = entry.rival_at or self._problem.at
         error = self._run.error
-        return entry.doubt, line != self._problem.at, error is not None and line != error.at
+        return entry.penalty, line != self._problem.at, error is not None and line != error.at
 
     def _entries(self, before: Trial, own: list[Entry], sandbox: Sandbox) -> Iterator[Entry]:
-        project, slips = self._run.project, self._problem.slips
-        own = [replace(each, doubt=each.proposal.doubt) for each in own]
+        project = self._run.project
+        own = [replace(each, penalty=each.proposal.penalty) for each in own]
         edited = {name for each in own for name in each.changes}
         joined, found = clues.gather(before, self._problem, edited) or (None, None)
         raw = joined and call_confined(
             sandbox,
             list_rivals,
             text=joined.text(),
-            slips=slips,
+            kinds=self._problem.rival_kinds,
             clues=found,
             proposed=[joined.text(each.changes) for each in own],
         )
         if not (joined and raw):
-            self.untried_doubt = 0.0
+            self.untried_penalty = 0.0
             yield from own
             return
         listing = _Listing.model_validate(raw)
-        if listing.cut_at_doubt is not None:
-            self.untried_doubt = listing.cut_at_doubt
-        yield from map(_with_leftovers, own, listing.proposed)
+        if listing.cut_at_penalty is not None:
+            self.untried_penalty = listing.cut_at_penalty
+        yield from map(_with_unused_names, own, listing.proposed)
         for rival, unused in ((each.rival, each.unused) for each in listing.rivals):
             at = joined.location_of(rival.line)
             if project.place(at)["line"]:  # else it is in a line that we added
                 proposal = Proposal(rival.summary, [], "nothing")
-                entry = Entry(proposal, joined.changes(rival.splices), rival.doubt, rival, at)
-                yield _with_leftovers(entry, unused)
+                entry = Entry(proposal, joined.changes(rival.splices), rival.penalty, rival, at)
+                yield _with_unused_names(entry, unused)
 
 
-def _with_leftovers(entry: Entry, unused: _Unused) -> Entry:
+def _with_unused_names(entry: Entry, unused: _Unused) -> Entry:
     used, left = (listed([f"`{n}`" for n in each]) for each in (unused.now_used, unused.now_unused))
     return replace(
         entry,
-        doubt=entry.doubt + unused.doubt,
+        penalty=entry.penalty + unused.penalty,
         support=(f"the script makes {used} and never uses it",) if used else (),
         objections=(f"{left} is no longer used",) if left else (),
         unused_tensors=tuple(unused.tensors),
@@ -211,14 +211,14 @@ def _with_leftovers(entry: Entry, unused: _Unused) -> Entry:
 
 
 def _weighed(entry: Entry, result: Screened, original: Screened) -> Entry:
-    found = [doubts.ODDITIES[each] for each in result.oddities]
+    found = [penalties.ODDITIES[each] for each in result.oddities]
     if not are_close(result.losses[: len(original.losses)], original.losses):
-        found.append((doubts.CHANGES_EARLIER_LOSSES, _CHANGES_LOSSES))
+        found.append((penalties.CHANGES_EARLIER_LOSSES, _CHANGES_LOSSES))
     if None in result.losses:
-        found.append((doubts.LOSS_IS_NOT_FINITE, "the loss is not finite"))
+        found.append((penalties.LOSS_IS_NOT_FINITE, "the loss is not finite"))
     return replace(
         entry,
-        doubt=entry.doubt + sum(doubt for doubt, _ in found),
+        penalty=entry.penalty + sum(penalty for penalty, _ in found),
         objections=(*entry.objections, *(reason for _, reason in found)),
         screened=result,
         starts_training=len(result.losses) > 1 and not original.losses,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gradclinic_worker.edits import Proposal, doubts
+from gradclinic_worker.edits import Proposal, penalties
 from gradclinic_worker.fixes import verifier
 from gradclinic_worker.fixes.contest import Contest, Entry
 from gradclinic_worker.fixes.trial import Attempt, Trial
@@ -38,7 +38,7 @@ class Candidate:
     checks: list[Check] = field(default_factory=list)
     choices: tuple[Entry, ...] = ()
     """Those of its edits that had rivals."""
-    doubt: float = 0.0
+    penalty: float = 0.0
 
     @property
     def passes_checks(self) -> bool:
@@ -70,7 +70,7 @@ class _Move:
     earlier: Candidate
     problem: Problem
     what: Entry | Contest
-    base_doubt: float
+    base_penalty: float
 
     @property
     def choices(self) -> tuple[Entry, ...]:
@@ -94,7 +94,7 @@ class Search:
         self._partial: Candidate | None = None
 
     def best_fixes(self, problem: Problem) -> Result:
-        """The least doubt first, so that one edit which is right beats two which also run."""
+        """The least penalty first, so that one edit which is right beats two which also run."""
         self._add_moves(Candidate(), problem)
         is_exhaustive = True
         while self._moves and self._moves[0][0] < self._bound:
@@ -110,9 +110,9 @@ class Search:
                 self._try(move, move.what)
             if len(self._sound) == MAX_ALTERNATIVES:
                 break
-        untried = (base + each.untried_doubt for base, each in self._contests)
+        untried = (base + each.untried_penalty for base, each in self._contests)
         return Result(
-            sorted((e for e in self._sound if e.doubt < self._bound), key=lambda e: e.doubt),
+            sorted((e for e in self._sound if e.penalty < self._bound), key=lambda e: e.penalty),
             self._partial,
             sum(each.screened_count for _, each in self._contests),
             is_exhaustive and min(untried, default=math.inf) >= self._bound,
@@ -128,7 +128,7 @@ class Search:
 
     @property
     def _bound(self) -> float:
-        return min((each.doubt for each in self._sound), default=math.inf) + doubts.MARGIN
+        return min((each.penalty for each in self._sound), default=math.inf) + penalties.MARGIN
 
     @property
     def _time_left_s(self) -> float:
@@ -137,40 +137,40 @@ class Search:
     def _after(self, candidate: Candidate) -> Trial:
         return candidate.attempts[-1].after if candidate.attempts else self._start
 
-    def _push(self, doubt: float, move: _Move) -> None:
-        heapq.heappush(self._moves, (doubt, next(self._order), move))
+    def _push(self, penalty: float, move: _Move) -> None:
+        heapq.heappush(self._moves, (penalty, next(self._order), move))
 
     def _add_moves(self, earlier: Candidate, problem: Problem) -> None:
         before = self._after(earlier)
-        base = earlier.doubt + sum(_of_going_on(each.proposal) for each in earlier.attempts[-1:])
+        base = earlier.penalty + sum(_of_going_on(each.proposal) for each in earlier.attempts[-1:])
         if self._time_left_s <= 0:
             return
         entries = self._entries(before, problem.proposals)
         if problem.has_rivals:
             contest = Contest(before, problem, entries, self._sandbox)
             self._contests.append((base, contest))
-            self._push(base + contest.next_doubt, _Move(earlier, problem, contest, base))
+            self._push(base + contest.next_penalty, _Move(earlier, problem, contest, base))
         else:
             for entry in entries:
                 self._push(base, _Move(earlier, problem, entry, base))
 
     def _screen(self, move: _Move, contest: Contest) -> None:
-        base = move.base_doubt
+        base = move.base_penalty
         for entry in contest.screen(self._bound - base, self._time_left_s):
             fails_later = entry.screened is not None and entry.screened.error is not None
-            doubt = base + entry.doubt + fails_later * _of_going_on(entry.proposal)
-            self._push(doubt, _Move(move.earlier, move.problem, entry, base))
-        self._push(base + contest.next_doubt, move)
+            penalty = base + entry.penalty + fails_later * _of_going_on(entry.proposal)
+            self._push(penalty, _Move(move.earlier, move.problem, entry, base))
+        self._push(base + contest.next_penalty, move)
 
     def _try(self, move: _Move, entry: Entry) -> None:
-        guesses = [each.doubt for each in move.choices]
-        if len(guesses) > 1 and sum(guesses) >= doubts.CEILING_OF_SEVERAL:
+        guesses = [each.penalty for each in move.choices]
+        if len(guesses) > 1 and sum(guesses) >= penalties.CEILING_OF_SEVERAL:
             return
         attempt = self._attempt(self._after(move.earlier), move.problem, entry)
         if attempt is None or not verifier.is_step_forward(attempt):
             return
-        attempts, doubt = (*move.earlier.attempts, attempt), move.base_doubt + entry.doubt
-        candidate = Candidate(attempts, verifier.verify(attempts), move.choices, doubt)
+        attempts, penalty = (*move.earlier.attempts, attempt), move.base_penalty + entry.penalty
+        candidate = Candidate(attempts, verifier.verify(attempts), move.choices, penalty)
         if candidate.passes_checks:
             if not any(self._end_alike(candidate, each) for each in self._sound):
                 self._sound.append(candidate)
@@ -209,7 +209,7 @@ class Search:
 
 def _of_going_on(proposal: Proposal) -> float:
     """What an edit uncovers is the same fault, and no second one."""
-    return 0.0 if proposal.uncovers else doubts.FURTHER_EDIT
+    return 0.0 if proposal.uncovers else penalties.FURTHER_EDIT
 
 
 def _is_same_explanation(move: _Move, known: Candidate) -> bool:

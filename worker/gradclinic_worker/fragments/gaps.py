@@ -1,4 +1,4 @@
-"""Whether a run failed for want of something, and the one question that would help most."""
+"""Whether a run failed because a part is missing, and the one question that would help most."""
 
 import difflib
 import re
@@ -24,12 +24,12 @@ _SYNTAX_ERRORS = ("SyntaxError", "IndentationError", "TabError")
 _MAX_COMPARED_NAMES = 2000
 
 
-def is_for_want_of_something(error: ErrorFact | None, prepared: Prepared) -> bool:
+def is_from_missing_part(error: ErrorFact | None, prepared: Prepared) -> bool:
     if error is None:
         return False
     names = {each.name for each in prepared.absences if each.kind == "name"}
     if error.type == "NameError":
-        return error.subject in names and not _is_slip_of_the_pen(error.subject or "", prepared)
+        return error.subject in names and not _is_misspelled(error.subject or "", prepared)
     if error.type in ("TypeError", "AttributeError"):
         return bool(names and _PLACEHOLDER.search(error.message))
     return error.type in ("ModuleNotFoundError", "FileNotFoundError", *_NO_NETWORK) or (
@@ -37,7 +37,7 @@ def is_for_want_of_something(error: ErrorFact | None, prepared: Prepared) -> boo
     )
 
 
-def _is_slip_of_the_pen(name: str, prepared: Prepared) -> bool:
+def _is_misspelled(name: str, prepared: Prepared) -> bool:
     """A whole script that misspells one of its own names is no fragment."""
     if len(prepared.absences) > 1:
         return False

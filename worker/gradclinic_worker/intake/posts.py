@@ -21,7 +21,7 @@ _OTHER_LANGUAGE = re.compile(r"(?:ba|z)?sh|shell|console|cmd|ya?ml|json|toml|ini
 _SHOWS_PYTHON = re.compile(r"^\s*(?:>>> |import \w|from [\w.]+ import )", re.MULTILINE)
 _FOREIGN_CELL = re.compile(r"\s*%%(?!time|capture|prun|memit)")
 _SESSION = re.compile(r"^(?:>>> |In \[\d+\]: )", re.MULTILINE)
-_SLIPS = ("NameError", "AttributeError", "SyntaxError", "TypeError", "ModuleNotFoundError")
+_TYPO_ERRORS = ("NameError", "AttributeError", "SyntaxError", "TypeError", "ModuleNotFoundError")
 _SHELL_LINE = re.compile(r"\s*(?:[!%$]|get_ipython\(\))")
 _TARGETS = re.compile(r"for [\w, ()]+? in |(?:def|class|import|from|with) .*|[\w, ]++(?==[^=])")
 _ASSIGNS = re.compile(r"[^(=]+=")
@@ -107,7 +107,7 @@ def _read_regions(regions: list[Region], lines: list[Line], *, is_notebook: bool
     prose = [line for line in lines if line.origin not in code or "#" in line.text]
     known = {error.line for error in errors}
     quoted = (tracebacks.error_within(line) for line in prose if line.origin not in known)
-    errors += [error for error in quoted if error and not _is_slip(error)]
+    errors += [error for error in quoted if error and not _is_typo(error)]
 
     draft, is_guess = _assemble([_with_gaps(each) for each in scanned], is_notebook, prose)
     draft.changes[:0] = _describe(everything, lines, draft)
@@ -132,8 +132,8 @@ def _read_regions(regions: list[Region], lines: list[Line], *, is_notebook: bool
     return post
 
 
-def _is_slip(error: PastedError) -> bool:
-    return error.type in _SLIPS and decode_message(error.message) is None
+def _is_typo(error: PastedError) -> bool:
+    return error.type in _TYPO_ERRORS and decode_message(error.message) is None
 
 
 def _are_beside_the_point(
@@ -168,17 +168,21 @@ def _scan(
         elif is_notebook and each.kind == "other" and not _SHELL_LINE.match(each.text):
             each.kind = "broken"
     if _SESSION.search(join(region.lines)):
-        _drop_slips(statements, errors, errors_before)
+        _drop_typos(statements, errors, errors_before)
     return statements
 
 
-def _drop_slips(statements: list[Statement], errors: list[PastedError], start: int) -> None:
+def _drop_typos(statements: list[Statement], errors: list[PastedError], start: int) -> None:
     """A session goes on after a mistyped line, where a script would end."""
     code = [each for each in statements if _is_code(each)]
     origins = [each.lines[0].origin for each in code]
     for error in errors[start:]:
         following = bisect.bisect(origins, error.line or 0)
-        if 0 < following < len(code) and error.type in _SLIPS and not code[following - 1].indent:
+        if (
+            0 < following < len(code)
+            and error.type in _TYPO_ERRORS
+            and not code[following - 1].indent
+        ):
             code[following - 1].kind = "other"
             error.line = None
     errors[start:] = [error for error in errors[start:] if error.line]

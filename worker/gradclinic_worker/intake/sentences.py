@@ -3,6 +3,7 @@
 import ast
 import re
 
+from gradclinic_worker.catalog.details import TARGET_BATCH_SIZE
 from gradclinic_worker.source.draft import Draft, Line, indent_of, parse
 
 _SPAN = re.compile(r"(?<!`)`([^`\n]{3,400})`(?!`)")
@@ -89,7 +90,5 @@ def stated_shapes(words: str) -> list[list[int]]:
 
 def stated_batch_size(words: str) -> int | None:
     """An error about a loss names the batch of the predictions first, and then the true one."""
-    found = _ABOUT_BATCH.search(words.rpartition("to match target ")[2]) or _ABOUT_BATCH.search(
-        words
-    )
+    found = TARGET_BATCH_SIZE.search(words) or _ABOUT_BATCH.search(words)
     return int(found[1]) if found else None

@@ -1,11 +1,11 @@
 """Runs the code as it is; failing that, with stand-ins; failing that, only reads it."""
 
 import functools
-import re
 from pathlib import PurePosixPath
 
 from gradclinic_worker.catalog.details import NO_PARENT_FOLDER
 from gradclinic_worker.catalog.matching import is_same_error
+from gradclinic_worker.catalog.types import INDEXED_SCALAR
 from gradclinic_worker.fragments import gaps
 from gradclinic_worker.fragments.preparation import Prepared, looks_like_script, may_be_python_2
 from gradclinic_worker.fragments.reading import findings
@@ -18,8 +18,9 @@ from gradclinic_worker.pipeline.workbench import Workbench
 from gradclinic_worker.rules import RULES
 from gradclinic_worker.runs.run import Run
 from gradclinic_worker.source.draft import MADE_UP, Change, Line
+from gradclinic_worker.source.nodes import Code
 
-_WRITES_FILE = re.compile(r"save|to_csv|dump|imwrite|write_|open\(.*[\"'][wa]b?\+?[\"']")
+_WRITERS = ("*save*", "to_csv", "*dump*", "imwrite", "write_*")
 _MAX_FOLDERS = 2
 
 
@@ -141,7 +142,7 @@ def _needs_reading(run: Run) -> bool:
 
 def _indexed_scalar(run: Run) -> str | None:
     """The `x.data[0]` of torch 0.3 on which the run failed."""
-    if run.error is None or "invalid index of a 0-dim tensor" not in run.error.message:
+    if run.error is None or not INDEXED_SCALAR.search(run.error.message):
         return None
     frames = [frame for frame in run.error.frames if frame.at]
     texts = [run.project.line_text(f.at)[f.column : f.end_column] for f in frames[-1:]]
@@ -150,13 +151,19 @@ def _indexed_scalar(run: Run) -> str | None:
 
 def _folder_to_write_into(run: Run) -> str | None:
     """One that the author has, and that the script does not make."""
-    if run.error is None or not _WRITES_FILE.search(run.project.line_text(run.error.at)):
+    if run.error is None:
         return None
     refused = NO_PARENT_FOLDER.search(run.error.message)
     is_missing = run.error.type == "FileNotFoundError" and run.error.subject
     folder = PurePosixPath(run.error.subject or "").parent if is_missing else None
     folder = PurePosixPath(refused[1] or refused[2]) if refused else folder
-    return str(folder) if folder and folder.parts and ".." not in folder.parts else None
+    is_plain = folder and folder.parts and ".." not in folder.parts
+    return str(folder) if is_plain and _writes_file(run.outline.on_line(run.error.at)) else None
+
+
+def _writes_file(code: Code) -> bool:
+    texts = (each.text for call in code.calls("open") for each in call.find("text"))
+    return bool(code.calls(*_WRITERS)) or any(each.rstrip("tb+") in ("w", "a") for each in texts)
 
 
 def _make_folder(prepared: Prepared, folder: str) -> None:
@@ -173,7 +180,7 @@ def _make_folder(prepared: Prepared, folder: str) -> None:
 
 def _has_run_its_course(run: Run, prepared: Prepared) -> bool:
     """Whether the run says all that there is to say, as it does for a whole script."""
-    if gaps.is_for_want_of_something(run.error, prepared):
+    if gaps.is_from_missing_part(run.error, prepared):
         return False
     if run.outcome == "not-runnable" and run.error and run.error.type.endswith("SyntaxError"):
         return False

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gradclinic_worker.analysis import prediction
 from gradclinic_worker.analysis.estimate import Estimate, Estimator
+from gradclinic_worker.catalog.nan_and_memory import OUT_OF_MEMORY
 from gradclinic_worker.fit.answer import build_fit
 from gradclinic_worker.fragments.preparation import Prepared, looks_like_script
 from gradclinic_worker.model.progress import Progress
@@ -139,7 +140,7 @@ def _finding(fit: Fit) -> Finding:
     return Finding(
         line=largest.line,
         file=largest.file,
-        code="out-of-memory",
+        code=OUT_OF_MEMORY.code,
         group="memory",
         severity="error",
         title=fit_headline(fit),

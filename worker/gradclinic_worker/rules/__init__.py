@@ -10,7 +10,6 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.matching import decode_message
 from gradclinic_worker.model.errors import JobCancelledError, SandboxLostError
 from gradclinic_worker.model.rule_page import GROUP_TITLES, RulePage
-from gradclinic_worker.rules import libraries
 from gradclinic_worker.rules.rule import FixRules, Problem, Rule
 
 _SEVERITIES = ("error", "warning", "note")
@@ -43,7 +42,7 @@ def _causes_first(rules: list[Rule]) -> dict[str, Rule]:
     return ordered
 
 
-RULES = _causes_first(list(_rules_in_folders()))
+RULES = _causes_first(sorted(_rules_in_folders(), key=lambda rule: rule.runs_last))
 PAGES: dict[str, RulePage] = {code: each.page for code, each in RULES.items()}
 
 
@@ -124,7 +123,7 @@ def _from_message_alone(context: Context) -> Iterator[Problem]:
 def _apply(rule: Rule, context: Context) -> list[Problem]:
     """A forged trace may break a rule. That costs the rule's findings, and not the report."""
     try:
-        found = list(libraries.problems_of(rule, context))
+        found = list(rule.problems(context))
         return [_stamped(each, rule) for each in found[:_MAX_PER_RULE]]
     except (JobCancelledError, SandboxLostError):
         raise

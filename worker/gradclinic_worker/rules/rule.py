@@ -1,8 +1,8 @@
 """What a rule is, and what it gives back."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from gradclinic_worker.analysis.context import Context
@@ -12,8 +12,6 @@ from gradclinic_worker.model.location import Location
 from gradclinic_worker.model.report import Figure, FindingGroup, Severity
 from gradclinic_worker.model.rule_page import GROUP_TITLES, RulePage
 from gradclinic_worker.trace.fact import Sketch
-
-ANY_SLIP = ("order", "names", "sizes", "settings", "layout")
 
 
 @dataclass(frozen=True)
@@ -50,8 +48,8 @@ class Problem:
     sketch: Sketch | None = None
     proposals: list[Proposal] = field(default_factory=list)
     """Best first. Empty where only the author can know the right edit."""
-    slips: tuple[str, ...] = ()
-    """The kinds of slip, from `fixes/rivals/listing.py`, that could explain it as well."""
+    rival_kinds: tuple[str, ...] = ()
+    """The kinds of mistake, from `fixes/rivals/listing.py`, that could explain it as well."""
     popular_edit: Proposal | None = None
     """What people often try. It is run to say why it is no fix. Its summary is the edit itself."""
     standard: Standard | None = None
@@ -65,11 +63,18 @@ class Problem:
 
     @property
     def has_rivals(self) -> bool:
-        return bool(self.slips) or any(each.stands_alone for each in self.proposals)
+        return bool(self.rival_kinds) or any(each.stands_alone for each in self.proposals)
+
+    def moved_to(self, at: Location, label: str) -> "Problem":
+        """Its old line stays among the related ones. Its edits were for that line, and go."""
+        related = [(self.at, self.label), *self.related]
+        return replace(self, at=at, label=label, related=related, proposals=[], popular_edit=None)
 
 
 DependsOn = Literal["graph", "loop", "shapes", "values"]
 Check = Callable[[Context], Iterable[Problem]]
+Finder = Callable[[Context], Problem | None]
+Refiner = Callable[[Context, Problem], Problem | None]
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,9 @@ class Rule:
     fix: FixRules
     walkthrough: Literal["graphs", "writes"] | None
     depends_on: DependsOn
+    runs_last: bool
+    finders: Sequence[Finder]
+    refiners: Sequence[Refiner]
 
     @property
     def code(self) -> str:
@@ -89,6 +97,13 @@ class Rule:
 
     def leads_to(self, code: str) -> bool:
         return code in self.causes or code in self.explains
+
+    def problems(self, context: Context) -> Iterator[Problem]:
+        found = [problem for find in self.finders if (problem := find(context))]
+        yield from found
+        for problem in () if found else self.check(context):
+            refined = (refine(context, problem) for refine in self.refiners)
+            yield next(filter(None, refined), problem)
 
 
 def rule(
@@ -102,6 +117,9 @@ def rule(
     fix: FixRules | None = None,
     walkthrough: Literal["graphs", "writes"] | None = None,
     depends_on: DependsOn = "values",
+    runs_last: bool = False,
+    finders: Sequence[Finder] = (),
+    refiners: Sequence[Refiner] = (),
 ) -> Callable[[Check], Rule]:
     """Makes a rule of a function named `check`. Its docstring is the page that users read.
 
@@ -112,6 +130,9 @@ def rule(
     `depends_on`: what must be the author's own for a finding to count, where the rest is made up.
     `graph` is how the tensors are connected, `loop` is the whole training loop with its model and
     optimizer, `shapes` is the tensors' shapes, and `values` is everything.
+    `runs_last`: its edit can make up for many other faults, so all other rules come first.
+    `finders`: look for a cause in a library's settings. `check` runs only if they find none.
+    `refiners`: move a problem to the script's own line. The first that gives a problem counts.
     """
 
     def make(check: Check) -> Rule:
@@ -125,8 +146,7 @@ def rule(
             broken=inspect.cleandoc(broken) + "\n",
             mended=inspect.cleandoc(fixed) + "\n",
         )
-        return Rule(
-            page, check, folder, causes, explains, fix or FixRules(), walkthrough, depends_on
-        )
+        traits = (causes, explains, fix or FixRules(), walkthrough, depends_on, runs_last)
+        return Rule(page, check, folder, *traits, finders, refiners)
 
     return make

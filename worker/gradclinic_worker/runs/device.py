@@ -1,9 +1,9 @@
 """What a script's CUDA calls meet: a real GPU, an emulated one, or nothing."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from gradclinic_worker.catalog.details import GPU_IS_FULL
 from gradclinic_worker.model.submission import Options
 from gradclinic_worker.runs.ranks import cards_for
 from gradclinic_worker.sandbox import Gpu
@@ -16,8 +16,6 @@ from gradclinic_worker.source.cuda_use import (
 from gradclinic_worker.source.library_use import heavy_libraries
 from gradclinic_worker.source.project import Project
 from gradclinic_worker.trace.first_pass import ErrorFact
-
-_CARD_IS_FULL = re.compile(r"CUDA (error: )?out of memory|CU\w+_STATUS\w*_ALLOC\w*_FAILED")
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class Device:
         return replace(self, kind="emulated") if self.kind == "real" else self
 
     def is_filled_by(self, error: ErrorFact | None) -> bool:
-        return bool(error and self.capacity_bytes and _CARD_IS_FULL.search(error.message))
+        return bool(error and self.capacity_bytes and GPU_IS_FULL.search(error.message))
 
     def observers(self, project: Project, seed: int) -> dict[str, dict[str, object]]:
         """What every run of a script needs, so that a replay takes the same path as the first."""

@@ -1,7 +1,6 @@
 """What the report says about emulated CUDA, and about debuggers that were passed by."""
 
-import re
-
+from gradclinic_worker.catalog import details
 from gradclinic_worker.model.location import NOWHERE
 from gradclinic_worker.model.report import Repair
 from gradclinic_worker.runs.device import Device
@@ -10,16 +9,6 @@ from gradclinic_worker.source.project import Project
 from gradclinic_worker.trace.first_pass import ErrorFact
 from gradclinic_worker.trace.reader import Trace
 
-# What torch says, on a build without CUDA or on one without a driver, where emulation ends.
-_NEEDS_A_GPU = re.compile(
-    r"not compiled with CUDA|compiled without CUDA|not linked with support for cuda"
-    r"|no NVIDIA driver|No CUDA GPUs are available|^Cannot re-initialize CUDA"
-    r"|instantiate dummy base class"
-    r"|from the '\w*CUDA' backend|has no attribute '_cuda_|NCCL|without ATen_cuda"
-    r"|Cannot access accelerator device|pin_memory allocator|pinned memory allocator"
-    r"|'(Stream|Event|_CudaDeviceProperties)' object has no attribute"
-)
-_NEEDS_A_GPU_KERNEL = re.compile(r"not implemented for '(Half|BFloat16|ComplexHalf)'")
 _NO_GPU = "There is no GPU here"
 _TOO_FEW_GPUS = "There is no GPU for each rank here"
 _KERNEL_FAILED = "On the GPU the script ended in a device-side assert, which does not say why"
@@ -55,16 +44,16 @@ def runtime_repairs(trace: Trace, project: Project, device: Device) -> list[Repa
 
 def describe_limit(error: ErrorFact, where: str, device: Device) -> str | None:
     """The summary of a run that ended at something that only another machine can do."""
-    if device.kind == "real" and "invalid device ordinal" in error.message.lower():
+    if device.kind == "real" and details.NO_SUCH_GPU.search(error.message):
         return (
             f"The script needs a second GPU{where}, and a job has one. "
             "That is a limit of gradclinic, and not a bug in the script."
         )
     if error.type == "CudaEmulationLimit":
         what = error.message
-    elif device.kind == "emulated" and _NEEDS_A_GPU.search(error.message):
+    elif device.kind == "emulated" and details.NEEDS_A_GPU.search(error.message):
         what = "this use of CUDA"
-    elif device.kind == "emulated" and _NEEDS_A_GPU_KERNEL.search(error.message):
+    elif device.kind == "emulated" and details.NEEDS_A_GPU_KERNEL.search(error.message):
         what = "this operation in half precision"
     else:
         return None

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gradclinic_worker.catalog.details import HOST_IS_FULL, NO_GPU
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.model.report import Outcome
 from gradclinic_worker.model.wording import format_limit
@@ -15,9 +16,6 @@ from gradclinic_worker.source.project import Project
 from gradclinic_worker.trace.first_pass import ErrorFact
 from gradclinic_worker.trace.spots import Spots
 
-_ALLOCATION_FAILED = re.compile(
-    r"DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc|Cannot allocate memory"
-)
 _ARGUMENT_PARSER = re.compile(r"(argparse|optparse)\.py|(absl|click|fire|jsonargparse|typer|tyro)/")
 _SYNTAX_ERRORS = ("SyntaxError", "IndentationError", "TabError")
 _PROFILER_NOISE = re.compile(
@@ -60,10 +58,7 @@ _WANTS = {
     r"\w+: .*(InvalidCxxCompiler|No working C\+\+ compiler|Ninja is required)": (
         "The script needs a C++ compiler{where}, and the sandbox has none."
     ),
-    r"\w+: (Torch not compiled with CUDA enabled|Found no NVIDIA driver|No CUDA GPUs are available"
-    r"|PyTorch is not linked with support for \w+ devices)": (
-        "The script needs a GPU{where}, and this run had none."
-    ),
+    rf"\w+: ({NO_GPU.pattern})": "The script needs a GPU{where}, and this run had none.",
 }
 
 
@@ -150,7 +145,7 @@ def _lacked_memory(result: RunResult, error: ErrorFact | None) -> bool:
     if error is None:
         return "MemoryError" in result.stderr[-200:] or "std::bad_alloc" in result.stderr[-200:]
     # The parser also raises MemoryError, for nesting that is too deep. No line has run then.
-    is_raised = error.type.endswith("MemoryError") or _ALLOCATION_FAILED.search(error.message)
+    is_raised = error.type.endswith("MemoryError") or HOST_IS_FULL.search(error.message)
     return bool(is_raised and error.frames)
 
 

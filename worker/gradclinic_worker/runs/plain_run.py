@@ -4,16 +4,15 @@ So a run that used them is made again without, and the rules look at that one. T
 the output in the report are still those of the script as it is.
 """
 
-import re
 from typing import Any
 
+from gradclinic_worker.catalog.details import FROM_LOADER_WORKER
 from gradclinic_worker.runs.device import Device
+from gradclinic_worker.source.library_use import asks_for_full_graph, asks_for_workers
 from gradclinic_worker.source.project import Project
 from gradclinic_worker.trace.first_pass import ErrorFact, FailureFacts
 from gradclinic_worker.trace.lens import CompilerLens, FailureLens, Lens, NoWorkersLens
 from gradclinic_worker.trace.reader import Trace
-
-_ASKS_FOR_WORKERS = re.compile(r"num_workers(?! ?= ?0)")
 
 
 def lenses_for(trace: Trace, project: Project) -> list[Lens[Any]]:
@@ -22,10 +21,9 @@ def lenses_for(trace: Trace, project: Project) -> list[Lens[Any]]:
     Workers stay unless the script failed: a dataset may count on them, or draw other numbers.
     """
     failure = trace.facts(FailureLens) or FailureFacts()
-    has_workers = failure.errors and any(map(_ASKS_FOR_WORKERS.search, project.texts.values()))
-    return [CompilerLens(is_on=False)] * failure.has_compiled + [NoWorkersLens()] * bool(
-        has_workers
-    )
+    is_from_worker = any(FROM_LOADER_WORKER.search(each.message) for each in failure.errors)
+    has_workers = is_from_worker or (bool(failure.errors) and asks_for_workers(project.files))
+    return [CompilerLens(is_on=False)] * failure.has_compiled + [NoWorkersLens()] * has_workers
 
 
 def stands_for(plain: Trace, first: Trace) -> bool:
@@ -46,7 +44,7 @@ def is_from_compiler(errors: list[ErrorFact]) -> bool:
 def may_hide_graph_break(trace: Trace, project: Project, device: Device) -> bool:
     """Emulation turns the compiler off, and only with `fullgraph` can that alone hide an error."""
     is_sound = device.kind == "emulated" and trace.end is not None and not trace.errors
-    return is_sound and any("fullgraph" in text for text in project.texts.values())
+    return is_sound and asks_for_full_graph(project.files)
 
 
 def has_graph_break(trace: Trace) -> bool:

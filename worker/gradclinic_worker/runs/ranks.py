@@ -11,6 +11,7 @@ from functools import cached_property
 
 from pydantic import ValidationError
 
+from gradclinic_worker.catalog.details import BEYOND_GLOO
 from gradclinic_worker.model.report import Outcome, Repair
 from gradclinic_worker.model.submission import MAX_PROCESSES, Options
 from gradclinic_worker.model.wording import listed, sentence_case
@@ -33,7 +34,6 @@ _CHILD_LINE = re.compile(rb"^(\d{1,3}) (.*)$", re.MULTILINE)
 _RANK_RECORD = b'{"kind":"rank"'
 _ENDED_BY_A_PARENT = (-signal.SIGTERM, -signal.SIGINT)
 _SET_BY_TORCHRUN = re.compile(r"'((LOCAL_|GROUP_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT))'")
-_BEYOND_GLOO = re.compile(r"(?i)gloo.*(does not support|not supported|invalid tensor size)")
 _NO_LOOPBACK = (
     "The script needs `torch.distributed`, and this sandbox cannot give its processes a network of "
     "their own. That is a limit of the `landlock` tier, and no fault of the script. Run gradclinic "
@@ -230,7 +230,7 @@ class Processes:
             )
         if error and error.type == HANG:
             return "exception", "The script hangs: its ranks wait for each other without an end."
-        if error and facts.replaced_backend and _BEYOND_GLOO.search(error.message):
+        if error and facts.replaced_backend and BEYOND_GLOO.search(error.message):
             return "not-runnable", (
                 f"The script needs NCCL on {self._project.line_name(error.at)}: gloo, which stands "
                 "in for it here, lacks this operation. That is a limit of gradclinic."

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from gradclinic_worker.catalog.details import FAILED_KERNEL
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.model.progress import Progress
 from gradclinic_worker.model.submission import Options
@@ -307,7 +308,7 @@ class Run:
     def _look_behind_failed_kernel(self) -> None:
         """A device-side assert names no cause. The same operation's error on the CPU does."""
         errors = self.trace.errors
-        if not (errors and "device-side assert triggered" in errors[0].message):
+        if not (errors and FAILED_KERNEL.search(errors[0].message)):
             return
         self.announce("Replaying under emulation")
         result, trace = self._run(FIRST_PASS, self.limits, self.device.emulated())

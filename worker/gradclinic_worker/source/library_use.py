@@ -1,12 +1,15 @@
-"""Which heavy libraries a project's text imports. It is searched, never parsed."""
+"""What a project's text shows of its use of libraries. It is searched, never parsed."""
 
 import re
 from collections.abc import Mapping
 
 from gradclinic_worker.sandbox.inside.libraries import HEAVY
+from gradclinic_worker.source.cuda_use import mentions
 
 _IMPORT = re.compile(rb"(?:^|;)[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w \t.,]+))", re.MULTILINE)
 _COMPILES = re.compile(rb"^[^#\n]*?(torch\.compile\b|torch_compile ?= ?True)", re.MULTILINE)
+_ASKS_FOR_WORKERS = re.compile(rb"num_workers(?!\s*=\s*0\b)")
+_ASKS_FOR_FULL_GRAPH = re.compile(rb"fullgraph(?!\s*=\s*False)")
 # The libraries read these as they are imported, so a script that sets one must import them itself.
 _SETS_A_CACHE = re.compile(
     rb"""environ(?:\[|\.setdefault\()["'](?:HF_HOME|\w*(?:HF|HUB|TRANSFORMERS)\w*_CACHE)\b"""
@@ -27,3 +30,11 @@ def heavy_libraries(files: Mapping[str, bytes]) -> list[str]:
     if any(_COMPILES.search(source) for source in sources):
         imported.add("torch.compile")
     return sorted(imported & HEAVY.keys())
+
+
+def asks_for_workers(files: Mapping[str, bytes]) -> bool:
+    return mentions(files, _ASKS_FOR_WORKERS)
+
+
+def asks_for_full_graph(files: Mapping[str, bytes]) -> bool:
+    return mentions(files, _ASKS_FOR_FULL_GRAPH)

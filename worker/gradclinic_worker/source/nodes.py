@@ -130,6 +130,11 @@ class Node(Code):
         needs_brackets = "\n" in text and not (self.is_statement or self.kind in _BRACKETED)
         return f"({text})" if needs_brackets else text
 
+    @property
+    def text(self) -> str:
+        """What a plain string says. Empty for anything else."""
+        return self.code[1:-1] if self.kind == "text" and self.code[:1] in "'\"" else ""
+
     @cached_property
     def name(self) -> str:
         """`loss`, `self.layers[0]` or `stats['loss']`. Empty for any other kind of expression."""

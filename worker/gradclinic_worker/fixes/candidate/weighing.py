@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gradclinic_worker.edits import doubts
+from gradclinic_worker.edits import penalties
 from gradclinic_worker.fixes import verifier
 from gradclinic_worker.fixes.candidate import constants, hidden_errors, learning, same_results
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
@@ -167,5 +167,5 @@ def _oddities(trial: Trial, most_backwards: int) -> list[str]:
     found = run.look(lens, run.limits.timeout_s).facts(ScreeningLens)
     if found is None or not found.results:
         return ["gradclinic could not compare it with other possible edits"]
-    weighed = [doubts.ODDITIES[each] for each in found.results[0].oddities]
-    return [reason for doubt, reason in weighed if doubt > doubts.MARGIN]
+    weighed = [penalties.ODDITIES[each] for each in found.results[0].oddities]
+    return [reason for doubt, reason in weighed if doubt > penalties.MARGIN]

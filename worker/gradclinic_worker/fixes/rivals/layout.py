@@ -51,19 +51,19 @@ def _missing(source: Source, node: ast.expr, shape: list[int]) -> Iterator[Rival
     if is_only_measured or isinstance(parent, ast.Expr | ast.For):
         return
     is_reduced = isinstance(parent, ast.Subscript) or getattr(parent, "attr", "") in ("sum", "mean")
-    for method, doubt in _methods(shape, source.value(node).get("dtype") or ""):
+    for method, penalty in _methods(shape, source.value(node).get("dtype") or ""):
         if method.startswith(".unsqueeze") and (is_reduced or source.makes_data(node)):
-            doubt = 3.0
+            penalty = 3.0
         if method == ".sum(1)" and isinstance(getattr(node, "op", None), ast.Mult):
-            doubt -= 1.0  # a dot product, or a weighted sum
+            penalty -= 1.0  # a dot product, or a weighted sum
         if method.startswith((".T", ".transpose")) and not _may_want_turning(parent, shape):
-            doubt = max(doubt, 3.0)
+            penalty = max(penalty, 3.0)
         if isinstance(node, ast.Call) and callee_of(node) in ("permute", "transpose"):
-            doubt += method.startswith((".permute", ".transpose"))  # better to fix that call
+            penalty += method.startswith((".permute", ".transpose"))  # better to fix that call
         yield Rival(
             (source.followed(node, method),),
             node.lineno,
-            doubt,
+            penalty,
             f"Apply `{method}` to {source.quoted(node)}",
             f"{source.quoted(node)} has shape {shape}, and needs `{method}` here.",
             f"`{method}`",
@@ -133,12 +133,12 @@ def _missing_layer(source: Source, sequential: ast.Call) -> Iterator[Rival]:
         layers += [(f"Adaptive{kind}Pool{sides}d(1)", 2.5) for kind in ("Avg", "Max")]
         if _halves_a_side(source, sides):
             layers += [(f"{kind}Pool{sides}d(2)", 3.0) for kind in ("Max", "Avg")]
-    for before, (layer, doubt) in itertools.product(sequential.args, layers):
+    for before, (layer, penalty) in itertools.product(sequential.args, layers):
         at = source.span(before)[1]
         yield Rival(
             ((at, at, f", {prefix}{layer}"),),
             before.lineno,
-            doubt,
+            penalty,
             f"Add `{layer}` after {source.quoted(before)}",
             f"`{layer}` is missing after {source.quoted(before)}.",
             f"`{layer}`",

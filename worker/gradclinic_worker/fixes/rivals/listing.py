@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from gradclinic_worker.edits import doubts
+from gradclinic_worker.edits import penalties
 from gradclinic_worker.fixes.rivals import casts, layout, names, order, settings, sizes
-from gradclinic_worker.fixes.rivals.leftovers import Leftover, Leftovers
 from gradclinic_worker.fixes.rivals.source import Rival, Source, spliced
+from gradclinic_worker.fixes.rivals.unused_names import UnusedName, UnusedNames
 
-_SLIPS: dict[str, Callable[[Source], Iterator[Rival]]] = {
+_KINDS: dict[str, Callable[[Source], Iterator[Rival]]] = {
     "order": order.swaps,
     "names": names.other_names,
     "casts": casts.other_types,
@@ -26,20 +26,22 @@ _MAX_CHARACTERS_READ = 1_500_000
 
 
 def list_rivals(
-    text: str, slips: list[str], clues: dict[str, Any], proposed: list[str]
+    text: str, kinds: list[str], clues: dict[str, Any], proposed: list[str]
 ) -> dict[str, Any]:
     """The rivals, and what is unused after each of them and after each text that is `proposed`."""
     source = Source(text, clues)
-    leftovers = Leftovers(text)
-    before = leftovers.after()
+    unused_names = UnusedNames(text)
+    before = unused_names.after()
     unchanged = _unused(source, before, before)
     variables = _words(map(ast.unparse, _setters(source.tree)))
-    found = sorted((each for slip in slips for each in _SLIPS[slip](source)), key=lambda r: r.doubt)
+    found = sorted(
+        (each for kind in kinds for each in _KINDS[kind](source)), key=lambda r: r.penalty
+    )
     rivals: list[dict[str, object]] = []
-    seen, cut_at_doubt = {hash(text)}, None
+    seen, cut_at_penalty = {hash(text)}, None
     for rival in found:
-        if len(rivals) == _MAX_RIVALS or leftovers.characters_read > _MAX_CHARACTERS_READ:
-            cut_at_doubt = rival.doubt
+        if len(rivals) == _MAX_RIVALS or unused_names.characters_read > _MAX_CHARACTERS_READ:
+            cut_at_penalty = rival.penalty
             break
         if (edited := hash(spliced(text, rival.splices))) in seen:
             continue
@@ -49,24 +51,24 @@ def list_rivals(
         unused = unchanged
         if any(old[name] != new[name] for name in old | new if name in variables):
             try:
-                unused = _unused(source, before, leftovers.after(rival.splices))
+                unused = _unused(source, before, unused_names.after(rival.splices))
             except SyntaxError:
                 continue
         rivals.append({"rival": dataclasses.asdict(rival), "unused": unused})
     return {
         "rivals": rivals,
-        "proposed": [_unused(source, before, Leftovers(each).after()) for each in proposed],
-        "cut_at_doubt": cut_at_doubt,
+        "proposed": [_unused(source, before, UnusedNames(each).after()) for each in proposed],
+        "cut_at_penalty": cut_at_penalty,
     }
 
 
-def _unused(source: Source, before: list[Leftover], after: list[Leftover]) -> dict[str, object]:
+def _unused(source: Source, before: list[UnusedName], after: list[UnusedName]) -> dict[str, object]:
     old, new = (Counter((each.name, each.kind) for each in found) for found in (before, after))
     used, unused = old - new, new - old
     tensors = [e.name for e in after if e.kind != "unpacked" and source.is_tensor(e.name)]
     return {
-        "doubt": sum(doubts.LEAVES_UNUSED[kind] for _, kind in unused)
-        - sum(doubts.PUTS_TO_USE[kind] for _, kind in used),
+        "penalty": sum(penalties.LEAVES_UNUSED[kind] for _, kind in unused)
+        - sum(penalties.PUTS_TO_USE[kind] for _, kind in used),
         "now_used": [name for name, _ in used],
         "now_unused": [name for name, _ in unused],
         "tensors": tensors,

@@ -37,7 +37,7 @@ def swaps(source: Source) -> Iterator[Rival]:
             yield from _among(source, [product.left, product.right], 1.0)
 
 
-def _among(source: Source, items: Sequence[ast.expr], doubt: float) -> Iterator[Rival]:
+def _among(source: Source, items: Sequence[ast.expr], penalty: float) -> Iterator[Rival]:
     for (first, one), (second, other) in itertools.combinations(enumerate(items[:_MAX_ITEMS]), 2):
         if _kind(source, one) != _kind(source, other) or _kind(source, one) == "setting":
             continue
@@ -45,7 +45,7 @@ def _among(source: Source, items: Sequence[ast.expr], doubt: float) -> Iterator[
         yield Rival(
             (source.replaced(one, source.text(other)), source.replaced(other, source.text(one))),
             one.lineno,
-            doubt + 0.5 * (second - first > 1) + source.makes_data(one),
+            penalty + 0.5 * (second - first > 1) + source.makes_data(one),
             f"Swap {a} and {b}",
             f"{a} and {b} are in the wrong order.",
             f"{b} before {a}",

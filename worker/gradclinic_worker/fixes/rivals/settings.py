@@ -14,7 +14,7 @@ _TAKES_A_DIM = f"{_REDUCTIONS}|cat|concat|concatenate|stack|flatten|softmax|log_
 _NAMES_A_DIM = f"{_TAKES_A_DIM}|size|squeeze|unsqueeze|transpose|movedim|chunk|split|unbind|gather"
 _DIM_KEYWORDS = ("dim", "axis", "start_dim", "dim0", "dim1")
 _DIMS = (1, 0, -1, 2, 3, -2)
-# The callee, the keyword, its values if it was left out, and the doubt of that.
+# The callee, the keyword, its values if it was left out, and the penalty of that.
 _FORGOTTEN: tuple[tuple[str, str, list[str], float], ...] = (
     (_SEQUENCES, "batch_first", ["True"], 1.0),
     (_REDUCTIONS, "keepdim", ["True"], 1.0),
@@ -46,7 +46,7 @@ def _forgotten(source: Source, call: ast.Call) -> Iterator[Rival]:
     rows = [row[1:] for row in _FORGOTTEN if re.fullmatch(row[0], name)]
     if re.fullmatch(_TAKES_A_DIM, name) and not any(_dims_of(source, call)):
         rows.append(("start_dim" if name == "flatten" else "dim", ["1", "0", "-1", "2"], 1.5))
-    for keyword, values, doubt in rows:
+    for keyword, values, penalty in rows:
         if keyword_of(call, keyword) is not None:
             continue
         siblings = (each for each in source.nodes(ast.Call) if callee_of(each) == name)
@@ -63,7 +63,7 @@ def _forgotten(source: Source, call: ast.Call) -> Iterator[Rival]:
             yield Rival(
                 (source.with_argument(call, argument),),
                 call.lineno,
-                min(doubt, 1.5) if value in usual + named else doubt,
+                min(penalty, 1.5) if value in usual + named else penalty,
                 f"Pass `{argument}`",
                 f"`{name}` is not given `{argument}`.",
                 f"`{argument}`",

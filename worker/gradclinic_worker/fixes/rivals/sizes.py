@@ -33,12 +33,12 @@ _SHARED = 1.0
 def other_sizes(source: Source) -> Iterator[Rival]:
     alike: dict[tuple[str, str], list[Rival]] = defaultdict(list)
     for node in filter(lambda each: _is_size(source, each), source.nodes(ast.expr)):
-        for new, doubt in _replacements(source, node).items():
+        for new, penalty in _replacements(source, node).items():
             old = source.quoted(node)
             rival = Rival(
                 (source.replaced(node, _fitted(source, node, new)),),
                 node.lineno,
-                doubt + source.makes_data(node) + _SHARED * _is_shared(source, node),
+                penalty + source.makes_data(node) + _SHARED * _is_shared(source, node),
                 f"Change the size {old} to `{new}`",
                 f"The size {old} does not fit here, but `{new}` does.",
                 f"`{new}` instead of {old}",
@@ -47,8 +47,8 @@ def other_sizes(source: Source) -> Iterator[Rival]:
             yield rival
     # One wrong size is often copied, as from a `view` to the layer after it.
     for one, other in (pair for each in alike.values() for pair in itertools.pairwise(each)):
-        doubt = max(one.doubt, other.doubt) + 1
-        yield dataclasses.replace(one, splices=one.splices + other.splices, doubt=doubt)
+        penalty = max(one.penalty, other.penalty) + 1
+        yield dataclasses.replace(one, splices=one.splices + other.splices, penalty=penalty)
 
 
 def _is_shared(source: Source, node: ast.expr) -> bool:
@@ -100,8 +100,8 @@ def _replacements(source: Source, node: ast.expr) -> dict[str, float]:
         for wanted in _wanted(source, size):
             options += _named(source, node, size, wanted, scope)
             options += _written_out(source, node, wanted, scope)
-        for new, doubt in options:
-            found[new] = min(doubt, found.get(new, doubt))
+        for new, penalty in options:
+            found[new] = min(penalty, found.get(new, penalty))
     return found
 
 
@@ -131,14 +131,16 @@ def _named(
         if (number := value.get("number")) is None or (is_literal and is_definition):
             continue
         # A name that sizes nothing here, such as the number of epochs, fits only by chance.
-        doubt = 1.5 * (name not in source.names_in_use) + 0.5 * is_literal - 0.125 * (name in scope)
+        penalty = (
+            1.5 * (name not in source.names_in_use) + 0.5 * is_literal - 0.125 * (name in scope)
+        )
         if number == wanted:
-            yield name, _NAMED + doubt
+            yield name, _NAMED + penalty
         elif not is_literal and name != old and _is_whole(source, node):
             if number + size == wanted:
-                yield f"{old} + {name}", _RECKONED + doubt
+                yield f"{old} + {name}", _RECKONED + penalty
             if number * size == wanted and _is_variable(node):
-                yield f"{old} * {name}", _RECKONED + doubt
+                yield f"{old} * {name}", _RECKONED + penalty
     if not is_literal:
         factor = old if _is_variable(node) else f"({old})"
         forms = {2 * size: f"{factor} * 2", size + 1: f"{old} + 1", size - 1: f"{old} - 1"}
@@ -164,8 +166,8 @@ def _written_out(
             changed = [each for each, size in pairs if source.number(each, scope) != size]
             texts = (str(size) if each in changed else source.text(each) for each, size in pairs)
             yield " * ".join(texts), _WRITTEN_OUT + _LOSES_A_NAME * any(map(_has_name, changed))
-    doubt = _WRITTEN_OUT + _LOSES_A_NAME * _has_name(node)
-    yield str(wanted), doubt + 0.125 * (len(factors) > 1)
+    penalty = _WRITTEN_OUT + _LOSES_A_NAME * _has_name(node)
+    yield str(wanted), penalty + 0.125 * (len(factors) > 1)
 
 
 def _simpler(source: Source, node: ast.expr) -> Iterator[tuple[str, float]]:

@@ -32,11 +32,11 @@ _MAX_QUOTED_CHARACTERS = 50
 class Rival:
     splices: tuple[Splice, ...]
     line: int
-    doubt: float
-    """How seldom people make this slip. See `edits/doubts.py` for the scale."""
+    penalty: float
+    """How seldom people make this mistake. See `edits/penalties.py` for the scale."""
     summary: str
     title: str
-    """The slip, as a sentence."""
+    """The mistake, as a sentence."""
     meaning: str
     """It completes "Did you mean ...?"."""
 

@@ -3,9 +3,11 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from gradclinic_worker.catalog import code_faults
 from gradclinic_worker.catalog.matching import Decoded
+from gradclinic_worker.catalog.message import TorchMessage
 from gradclinic_worker.fragments.reading.flow import of_kind
 from gradclinic_worker.fragments.reading.observation import Observation
 from gradclinic_worker.fragments.reading.walk import Backward, Reuse, Walk
@@ -26,6 +28,9 @@ _EVALUATES = re.compile(r"^_*(?:val|eval|test|infer|predict)")
 _LACKS_MEMORY = re.compile(r"(?<!pin_)memory|\b(?:OOM|V?RAM|leak)\b", re.IGNORECASE)
 _CLEARS_GRADIENTS = re.compile(r"zero_?grad|\.grad\b|(?:reset|clear)_?grad|dist_autograd")
 
+_Place = tuple[ast.stmt | ast.expr, str]
+"""A node, and the label of its line."""
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -38,11 +43,13 @@ class Scope:
     is_called: bool
     """By the code that is shown."""
 
-    def line(self, node: ast.stmt | ast.expr) -> int | None:
-        return self.draft.origin(node.lineno)
-
-    def pasted_is(self, code: str) -> bool:
-        return self.pasted is not None and self.pasted.message.code == code
+    def observe(
+        self, fault: TorchMessage, place: _Place, *related: _Place, name: str = ""
+    ) -> Observation:
+        (line, label), *others = ((self.draft.origin(e.lineno), t) for e, t in (place, *related))
+        others = list({each[0]: each for each in others if each[0] != line}.values())
+        said = Decoded(fault, {"name": name}, "")
+        return Observation(fault.code, line, said.title, said.advice, label, others)
 
 
 def find_patterns(draft: Draft, pasted: Decoded | None, whole_text: str) -> list[Observation]:
@@ -55,7 +62,7 @@ def find_patterns(draft: Draft, pasted: Decoded | None, whole_text: str) -> list
             continue
         decorators = " ".join(map(ast.unparse, getattr(node, "decorator_list", [])))
         walk = Walk(mode="unknown" if _TURNS_AUTOGRAD_OFF.search(decorators) else "recording")
-        walk.suspects_reuse = pasted is not None and pasted.message.code == "backward-twice"
+        walk.suspects_reuse = _is_pasted(code_faults.CARRIED_GRAPH, pasted)
         is_called = isinstance(node, ast.Module) or node.name in called
         scope = Scope(draft, node, walk.run(node.body), pasted, mentioned, is_called)
         for pattern in _PATTERNS:
@@ -64,67 +71,37 @@ def find_patterns(draft: Draft, pasted: Decoded | None, whole_text: str) -> list
     return list(found.values())
 
 
+def _is_pasted(fault: TorchMessage, pasted: Decoded | None) -> bool:
+    return pasted is not None and pasted.message.is_like(fault)
+
+
 def _graph_used_again(scope: Scope) -> Iterator[Observation]:
     for backward in scope.walk.backwards:
         reuse = backward.reuse
         if reuse is None or (_FREEZES in scope.mentioned and scope.pasted is None):
             continue
-        is_carried = (
-            reuse.earlier.call is backward.call
-            and bool(reuse.graph.loops)
-            and (reuse.graph.loops[: len(backward.loops)] == backward.loops)
-        )
-        if not reuse.earlier.retains:
-            yield _reuse(scope, "backward-twice", backward, reuse, is_carried)
-        elif is_carried:
-            code = "inplace-modified" if scope.pasted_is("inplace-modified") else "graph-grows"
-            yield _reuse(scope, code, backward, reuse, is_carried)
+        if explained := _explain_reuse(scope, backward, reuse):
+            first = (reuse.earlier.call, "the first backward goes through it")
+            again = (backward.call, "backward reaches it again")
+            found = scope.observe(*explained, first, again, name=reuse.name)
+            yield replace(found, is_leak=reuse.earlier.retains)
 
 
-def _reuse(
-    scope: Scope, code: str, backward: Backward, reuse: Reuse, is_carried: bool
-) -> Observation:
-    name = reuse.name
-    cause: ast.stmt | ast.expr = reuse.assigned
-    label = "keeps its graph"
-    if is_carried:
-        title = f"`{name}` carries its graph from one iteration into the next."
-        advice = f"Detach `{name}`, or give it a new first value, after each backward. "
-        advice += "`retain_graph=True` would turn the error into a leak."
-    elif reuse.earlier.call is not backward.call and not _GENERATED.search(name):
-        cause, label = reuse.earlier.call, "frees the graph that both share"
-        title = f"Two backward calls go through the graph of `{name}`."
-        advice = (
-            f"Add the two losses and run backward once, or use `{name}.detach()` in the loss that "
-            "is not meant to train the layers that made it."
-        )
-    else:
-        if reuse.earlier.call is not backward.call:
-            cause, label = reuse.first_read, f"takes `{name}` with its graph"
-        title = f"`{name}` is computed once, and more than one backward goes through it."
-        advice = (
-            f"Compute `{name}` again for each backward, or use `{name}.detach()` wherever the "
-            "layers that made it are not being trained."
-        )
-    consequence = (
-        "With `retain_graph=True`, each backward goes through all earlier iterations, whose "
-        "weights have changed since."
-        if reuse.earlier.retains
-        else "The first backward frees that graph, so the next one fails."
-    )
-    related = {
-        scope.line(reuse.earlier.call): "the first backward goes through it",
-        scope.line(backward.call): "backward reaches it again",
-    }
-    return Observation(
-        code,
-        scope.line(cause),
-        title,
-        f"{consequence} {advice}",
-        label,
-        [(line, text) for line, text in related.items() if line != scope.line(cause)],
-        is_leak=reuse.earlier.retains,
-    )
+def _explain_reuse(
+    scope: Scope, backward: Backward, reuse: Reuse
+) -> tuple[TorchMessage, _Place] | None:
+    is_one_call, loops = reuse.earlier.call is backward.call, reuse.graph.loops
+    is_carried = is_one_call and bool(loops) and loops[: len(backward.loops)] == backward.loops
+    assignment = (reuse.assigned, "keeps its graph")
+    if reuse.earlier.retains:
+        fails = code_faults.RETAINED_OVER_A_STEP
+        fault = fails if _is_pasted(fails, scope.pasted) else code_faults.RETAINED_GRAPH
+        return (fault, assignment) if is_carried else None
+    if is_one_call:
+        return code_faults.CARRIED_GRAPH if is_carried else code_faults.COMPUTED_ONCE, assignment
+    if _GENERATED.search(reuse.name):
+        return code_faults.COMPUTED_ONCE, (reuse.first_read, f"uses `{reuse.name}` with its graph")
+    return code_faults.SHARED_GRAPH, (reuse.earlier.call, "frees the graph that both share")
 
 
 def _penalty_without_graph(scope: Scope) -> Iterator[Observation]:
@@ -132,31 +109,17 @@ def _penalty_without_graph(scope: Scope) -> Iterator[Observation]:
     if re.search(r"penalty|(?:^|_)gp$", getattr(scope.node, "name", "")):
         reached += scope.walk.returned
     for penalty in of_kind(frozenset(reached), "penalty"):
-        yield Observation(
-            "missing-create-graph",
-            scope.line(penalty.node),
-            "A gradient goes into the loss, but is computed without `create_graph=True`.",
-            "Autograd then treats it as a constant, so that term of the loss trains nothing. "
-            "Pass `create_graph=True` to this call.",
-            "returns a constant",
-        )
+        yield scope.observe(code_faults.CONSTANT_PENALTY, (penalty.node, "returns a constant"))
 
 
 def _cut_graph(scope: Scope) -> Iterator[Observation]:
+    fault = code_faults.CUT_GRAPH
     for backward in scope.walk.backwards:
         cuts = of_kind(backward.value, "cut")
-        is_certain = scope.pasted_is("no-grad-path") or not of_kind(backward.value, "opaque")
+        is_certain = _is_pasted(fault, scope.pasted) or not of_kind(backward.value, "opaque")
         if cuts and is_certain and not of_kind(backward.value, "graph"):
-            yield Observation(
-                "no-grad-path",
-                scope.line(cuts[0].node),
-                "The model's output reaches the loss only through a step that has no gradient.",
-                "Compute the loss from the output itself, with torch's operations and with "
-                "autograd on. Setting `requires_grad` on the loss hides the error and trains "
-                "nothing.",
-                "cuts the graph",
-                [(scope.line(backward.call), "finds no way back to the weights")],
-            )
+            failure = (backward.call, "does not reach the weights")
+            yield scope.observe(fault, (cuts[0].node, "cuts the graph"), failure)
 
 
 def _loss_kept_with_graph(scope: Scope) -> Iterator[Observation]:
@@ -168,19 +131,15 @@ def _loss_kept_with_graph(scope: Scope) -> Iterator[Observation]:
         is_trained = not differentiated.isdisjoint(kept.graphs)
         if kept.mark.node in needed or not (is_trained or is_evaluation):
             continue
-        advice = "" if is_trained else " Evaluation also belongs under `with torch.no_grad():`."
-        yield Observation(
-            "graph-grows"
-            if is_trained and not isinstance(kept.mark.node, ast.Expr)
-            else "graph-retained",
-            scope.line(kept.mark.node),
-            f"`{kept.name}` keeps the graph of every iteration.",
-            "What is added to it is a tensor with its history, so memory grows as the loop runs. "
-            f"Add its `.item()` or its `.detach()` instead.{advice}",
-            "keeps the graph alive",
-            [(scope.line(kept.graphs[0].node), "builds the graph")],
-            is_leak=True,
+        is_appended = isinstance(kept.mark.node, ast.Expr)
+        fault = code_faults.STORED_WITH_GRAPH if is_appended else code_faults.SUMMED_WITH_GRAPH
+        found = scope.observe(
+            fault if is_trained else code_faults.EVALUATED_WITH_GRAPH,
+            (kept.mark.node, "keeps the graph in memory"),
+            (kept.graphs[0].node, "builds the graph"),
+            name=kept.name,
         )
+        yield replace(found, is_leak=True)
 
 
 def _is_evaluation_with_autograd(scope: Scope) -> bool:
@@ -203,24 +162,12 @@ def _gradients_never_cleared(scope: Scope) -> Iterator[Observation]:
         return
     # Some optimizers clear the gradients in their own `step`. None of torch's does.
     shows_optimizer = any("optim." in dotted(each.func) for each in calls_in(scope.draft.tree))
-    title = (
-        "The loop never clears the gradients."
-        if shows_optimizer
-        else "If the optimizer is one of torch's own, this loop never clears the gradients."
-    )
+    fault = code_faults.NEVER_CLEARED if shows_optimizer else code_faults.PERHAPS_NEVER_CLEARED
     for backward in scope.walk.backwards:
         for step in scope.walk.steps:
             if backward.loops and step.loops == backward.loops:
-                yield Observation(
-                    "missing-zero-grad",
-                    scope.line(backward.call),
-                    title,
-                    "Backward adds to `.grad`, so each step uses the sum of all gradients so far. "
-                    "To check, print a weight's `.grad` just before this line. If it is not `None` "
-                    "or zero, call the optimizer's `zero_grad()` there.",
-                    "adds to the old gradients",
-                    [(scope.line(step.node), "steps with the sum")],
-                )
+                cause = (backward.call, "adds to the old gradients")
+                yield scope.observe(fault, cause, (step.node, "applies the sum of all gradients"))
                 return
 
 
@@ -233,14 +180,8 @@ def _gradients_cleared_before_step(scope: Scope) -> Iterator[Observation]:
             if list(map(called_name, calls)) != ["backward", "zero_grad", "step"]:
                 continue
             if ast.unparse(clear).partition(".zero_grad")[0] + ".step()" == ast.unparse(step):
-                yield Observation(
-                    "param-not-trained",
-                    scope.line(clear),
-                    "The gradients are cleared before the optimizer uses them.",
-                    "So the step changes no weight. Move this line above the backward.",
-                    "throws the new gradients away",
-                    [(scope.line(step), "finds none")],
-                )
+                places = (clear, "clears the new gradients"), (step, "has no gradients to apply")
+                yield scope.observe(code_faults.CLEARED_BEFORE_STEP, *places)
 
 
 _PATTERNS = (

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from gradclinic_worker.catalog.complaints import COMPLAINTS, LOST_WEIGHTS
+from gradclinic_worker.catalog.code_faults import LOST_WEIGHTS
+from gradclinic_worker.catalog.described_problems import DESCRIBED_PROBLEMS
 from gradclinic_worker.catalog.matching import Decoded, decode_pasted
 from gradclinic_worker.catalog.message import TorchMessage
-from gradclinic_worker.catalog.symptoms import OUT_OF_MEMORY
+from gradclinic_worker.catalog.nan_and_memory import OUT_OF_MEMORY
 from gradclinic_worker.fragments.reading import searches
 from gradclinic_worker.fragments.reading.observation import Observation
 from gradclinic_worker.fragments.reading.patterns import find_patterns
@@ -28,7 +29,7 @@ def read(
         *_first_fitting(scene, LOST_WEIGHTS, words),
     ]
     if error is None or pasted is None:
-        return observations or ([] if error else _first_fitting(scene, COMPLAINTS, words))
+        return observations or ([] if error else _first_fitting(scene, DESCRIBED_PROBLEMS, words))
     is_full = pasted.message is OUT_OF_MEMORY
     alike = (e for e in observations if (e.is_leak if is_full else e.code == pasted.message.code))
     cause = next(alike, None)

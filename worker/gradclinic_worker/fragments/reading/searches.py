@@ -6,6 +6,7 @@ import difflib
 import re
 from collections.abc import Callable, Iterator
 
+from gradclinic_worker.catalog import details
 from gradclinic_worker.catalog.matching import Decoded
 from gradclinic_worker.catalog.message import Search
 from gradclinic_worker.catalog.suspects import CONVERTED
@@ -189,7 +190,7 @@ def _reused_results(scene: Scene) -> Found:
 
 def _early_steps(scene: Scene) -> Found:
     calls = _each(scene, r"\.backward\(|(?<!scheduler)\.step\(")
-    is_weight = re.search(r"AsStrided|\bTBackward|\]\] is at version", scene.message)
+    is_weight = details.OVERWRITTEN_WEIGHT.search(scene.message)
     for first, step, second in zip(calls, calls[1:], calls[2:], strict=False):
         texts = [scene.texts[each] for each in (first, step, second)]
         is_between = [".backward(" in each for each in texts] == [True, False, True]
@@ -201,7 +202,7 @@ def _early_steps(scene: Scene) -> Found:
 
 def _overwrites(scene: Scene) -> Found:
     """A write to the result of the operation that the message names comes first."""
-    named = re.search(r"of (\w+?)Backward", scene.message)
+    named = details.OVERWRITTEN_OUTPUT_OF.search(scene.message)
     operation = named[1].lower() if named and len(named[1]) > 1 else "(?!)"
     writes = [
         each
@@ -339,9 +340,9 @@ def _unmoved(scene: Scene) -> Found:
         for name in (name for name in written_by(loop) if not is_moved(name)):
             uses = _named(scene, r"(?i:model|net|criterion|loss\w*)\((?:.*, )?NAME[,)]", name)
             inputs += [(each, f"`{name}` is never moved to the GPU") for each in uses]
-    if re.search(r"weight type \(torch\.[A-Z]", scene.message):
+    if details.WEIGHTS_ON_CPU.search(scene.message):
         inputs = []
-    yield from inputs if "weight type (torch.cuda" in scene.message else weights + inputs
+    yield from inputs if details.WEIGHTS_ON_GPU.search(scene.message) else weights + inputs
 
 
 def _piled_models(scene: Scene) -> Found:

@@ -9,7 +9,7 @@ import sys
 import time
 from typing import Any, get_args
 
-from gradclinic_worker.catalog import complaints
+from gradclinic_worker.catalog import described_problems
 from gradclinic_worker.catalog.details import NO_PARENT_FOLDER
 from gradclinic_worker.catalog.graphs import BACKWARD_TWICE, NO_HISTORY, NOT_SCALAR, OVERWRITTEN
 from gradclinic_worker.catalog.matching import decode_message, is_same_error
@@ -60,7 +60,9 @@ class _Search:
         self._settings |= {"sums_losses": False} if self._sought is NOT_SCALAR else {}
         self._settings |= {"roles": found, "values": values}
         self._is_on_gpu = self._sought is MIXED_DEVICES
-        repeats = self._sought is BACKWARD_TWICE or complaints.MEMORY.search(f"{words} {pasted}")
+        repeats = self._sought is BACKWARD_TWICE or described_problems.MEMORY.search(
+            f"{words} {pasted}"
+        )
         in_backward = bool(BACKWARD_TWICE.search(pasted) or OVERWRITTEN.search(pasted))
         turns = plan.TURNS if repeats else 2
         plan.supply(draft, files, turns, ".cuda()" * self._is_on_gpu, in_backward)
@@ -108,7 +110,7 @@ class _Search:
         origin = self._draft.origin(free.outermost_line) if free.outermost_line else None
         if origin and origin < self._own_until:
             return free, False
-        is_about_shape = self._sought is not None and self._sought.code == INVALID_VIEW.code
+        is_about_shape = self._sought is not None and self._sought.is_like(INVALID_VIEW)
         if self._is_pasted(free) or not (self._stated or is_about_shape or free.message):
             return free, False
         is_integer = any(each[1] for each in free.samples)

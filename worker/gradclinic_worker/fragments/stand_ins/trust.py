@@ -7,7 +7,7 @@ If it only fits the author's complaint of memory, it is worded as a condition.
 import re
 from collections.abc import Callable
 
-from gradclinic_worker.catalog import complaints
+from gradclinic_worker.catalog import described_problems
 from gradclinic_worker.catalog.graphs import BACKWARD_TWICE, INPUT_WITHOUT_GRAD, UNUSED_INPUT
 from gradclinic_worker.catalog.matching import decode_message, is_same_error
 from gradclinic_worker.fragments.stand_ins.outcome import History, StandIns
@@ -30,9 +30,9 @@ class Judge:
     ) -> None:
         """`run` gives the report under one assumption, and is not asked twice for the same."""
         self._stand_ins, self._run, self._pasted = stand_ins, run, pasted
-        is_ruled_out = complaints.GRADIENTS_OFF.search(words)
+        is_ruled_out = described_problems.GRADIENTS_OFF.search(words)
         self._lacks_memory = bool(
-            complaints.MEMORY.search(f"{words} {pasted}") and not is_ruled_out
+            described_problems.MEMORY.search(f"{words} {pasted}") and not is_ruled_out
         )
 
     def report(self) -> Report | None:

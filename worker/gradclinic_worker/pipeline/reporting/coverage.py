@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.catalog import details, symptoms
+from gradclinic_worker.catalog import details, nan_and_memory
 from gradclinic_worker.model.location import NOWHERE, Location
 from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES
 from gradclinic_worker.runs import emulation
@@ -189,7 +189,7 @@ def _meaning_of(context: Context, warning: WarningFact) -> str:
     """Empty for a warning that casts no doubt on the run."""
     message = warning.message
     # torch.compile reads `.grad` of every tensor that enters compiled code.
-    if symptoms.GRAD_OF_NON_LEAF.search(message) and context.run.failure.compiled_at is None:
+    if nan_and_memory.GRAD_OF_NON_LEAF.search(message) and context.run.failure.compiled_at is None:
         return (
             "The `.grad` that is read{where} stays `None`, because its tensor is not a leaf. "
             "Check whether the script needs that gradient."
@@ -199,7 +199,9 @@ def _meaning_of(context: Context, warning: WarningFact) -> str:
             "An operator{where} has no derivative, so the layers before it may get no gradient. "
             "Register its derivative, and run it again."
         )
-    if (sizes := symptoms.BROADCAST_TARGET.search(message)) and _repeats_values(*sizes.groups()):
+    if (sizes := nan_and_memory.BROADCAST_TARGET.search(message)) and _repeats_values(
+        *sizes.groups()
+    ):
         return (
             "The loss{where} gets an input and a target of different shapes. Only you can tell "
             "whether that is intended. If it is, use `expand_as` to give both the same shape."

@@ -67,7 +67,7 @@ def _fit_view(context: Context, lineage: Lineage) -> list[Proposal]:
     if len(sizes) > 2 or sizes[1] < 0 or len(shape) < 3 or sizes[0] not in (-1, shape[0]):
         return []
     edit = edits.Recast(failure.stack, "{}.flatten(1)")
-    return [Proposal("Flatten each sample", [edit], uncovers=True, doubt=0.0)]
+    return [Proposal("Flatten each sample", [edit], uncovers=True, penalty=0.0)]
 
 
 def _fit_state(context: Context, lineage: Lineage, data: list[Step]) -> list[Proposal]:
@@ -89,9 +89,9 @@ def _fit_state(context: Context, lineage: Lineage, data: list[Step]) -> list[Pro
                 first = int(state.verb == "new_zeros")
                 changes.append(edits.WrapOperand(state.stack, first + axis, template))
     # Forgetting that a layer has two directions is common. Any other new size is a guess.
-    doubt = 1.5 if all(each.template == "{} * 2" for each in changes) else 3.0
+    penalty = 1.5 if all(each.template == "{} * 2" for each in changes) else 3.0
     summary = "Give the hidden state the shape that the layer and the batch need"
-    return [Proposal(summary, changes, doubt=doubt)] * bool(changes)
+    return [Proposal(summary, changes, penalty=penalty)] * bool(changes)
 
 
 def _fit_sequence(lineage: Lineage, data: list[Step]) -> list[Proposal]:
@@ -108,7 +108,7 @@ def _fit_sequence(lineage: Lineage, data: list[Step]) -> list[Proposal]:
     if head.verb != "linear" or not head.inputs[0].arguments.endswith("True"):
         return []
     edit = edits.WrapOperand(head.stack, -1, "{}[:, -1]")
-    return [Proposal("Predict from the last time step", [edit], "nothing", doubt=0.5)]
+    return [Proposal("Predict from the last time step", [edit], "nothing", penalty=0.5)]
 
 
 def _fit_layers(context: Context, data: list[Step]) -> list[Proposal]:

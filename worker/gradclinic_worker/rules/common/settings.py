@@ -17,7 +17,7 @@ def values_of(outline: Outline, *names: str) -> list[Node]:
         return []
     found = [each.value for each in outline.find("keyword", *names)]
     stores = [each for each in outline.find("attribute", *names) if each.value.name != "self"]
-    for key in (each for each in outline.find("text") if text_of(each) in names):
+    for key in (each for each in outline.find("text") if each.text in names):
         if key.role == "keys":
             found.append(first(e for e in key.parent.parts("values") if e.span > key.span))
         elif key.role == "slice":
@@ -62,11 +62,6 @@ def place_to_edit(outline: Outline, value: Node) -> Node:
     """A variable that is there for this setting alone is changed where it is assigned."""
     is_only_use = value.kind == "name" and len(outline.uses(value.name)) == 2
     return (definition_of(outline, value).value if is_only_use else NOTHING) or value
-
-
-def text_of(node: Node) -> str:
-    """Of a plain string. Empty for anything else."""
-    return node.code[1:-1] if node.kind == "text" and node.code[:1] in "'\"" else ""
 
 
 def failing_library(context: Context) -> str:

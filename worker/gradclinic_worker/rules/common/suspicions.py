@@ -23,8 +23,6 @@ PREDICTIONS = Standard(
     ("error", "evaluation_error", "sample_loss"), 0.05, 0.25, 0.03, is_surely_wrong=True
 )
 """For an edit that changes what the loss means."""
-LAST_RESORTS = ("learning-rate-too-high", "learning-rate-too-low", "loss-does-not-fall")
-"""Another rate makes up for many a fault, so these rules come after all others."""
 
 _MAX_SUSPECTS = 3
 _TASK = """

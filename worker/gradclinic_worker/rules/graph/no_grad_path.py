@@ -11,6 +11,7 @@ from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.wording import sentence_case
 from gradclinic_worker.rules.common import backward_calls, graph_cuts, manual_updates, sampling
 from gradclinic_worker.rules.graph import other_losses, refused_tensors
+from gradclinic_worker.rules.libraries import adapters, model_inputs, samples, steps
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.source.nodes import NOTHING
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -36,6 +37,13 @@ _MAX_EXITS = 6
     explains=["param-not-trained"],
     fix=FixRules(reaches_every_weight=True),
     depends_on="graph",
+    finders=[
+        adapters.reentrant_checkpoints,
+        model_inputs.no_labels_given,
+        samples.sample_with_history,
+        steps.loss_is_no_tensor,
+    ],
+    refiners=[adapters.made_for_inference],
 )
 def check(context: Context) -> Iterator[Problem]:
     """Each operation adds to a graph, and backward follows that graph from the loss to the weights.
@@ -187,7 +195,7 @@ def _no_gradient_to_read(context: Context) -> Iterator[Problem]:
         is_loop = near[-1].kind == "for"
         edit = edits.Insert(at, "loop-start" if is_loop else "after", f"{name}.requires_grad_()")
         proposals = [Proposal("Make the tensor require grad", [edit])]
-    yield Problem("error", at, "does not require grad", title, advice, [here], proposals=proposals)
+    yield Problem("error", at, "gets no `.grad`", title, advice, [here], proposals=proposals)
 
 
 def _constant_terms(context: Context, loss: Step, earlier: set[Step]) -> Iterator[Problem]:

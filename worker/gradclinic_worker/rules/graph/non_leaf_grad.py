@@ -4,7 +4,7 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_NONE, COPY_OF_NON_LEAF, FLAG_OF_NON_LEAF
 from gradclinic_worker.catalog.graphs import OPTIMIZED_NON_LEAF
-from gradclinic_worker.catalog.symptoms import GRAD_OF_NON_LEAF
+from gradclinic_worker.catalog.nan_and_memory import GRAD_OF_NON_LEAF
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import NOWHERE, Location
 from gradclinic_worker.rules.common import manual_updates

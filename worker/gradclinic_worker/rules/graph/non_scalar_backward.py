@@ -7,6 +7,7 @@ from gradclinic_worker.catalog.graphs import NOT_SCALAR
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.graph import other_losses
+from gradclinic_worker.rules.libraries import steps
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.fact import StackFact
 from gradclinic_worker.trace.lineage import Step
@@ -22,7 +23,13 @@ _FIXED = _BROKEN.replace("sum(dim=1)", "sum(dim=1).mean()")
 _PER_SAMPLE = ("sum", "mean", "logsumexp", "norm", "vector_norm")
 
 
-@rule("non-scalar-backward", "The loss is not one number", _BROKEN, _FIXED)
+@rule(
+    "non-scalar-backward",
+    "The loss is not one number",
+    _BROKEN,
+    _FIXED,
+    refiners=[steps.unreduced_in_step],
+)
 def check(context: Context) -> Iterator[Problem]:
     """`backward()` needs a loss that is one number. If the loss has one value for each sample,
     reduce it first. If you add several terms and only one of them has a value for each sample, the
@@ -72,7 +79,7 @@ def check(context: Context) -> Iterator[Problem]:
             *other_losses.proposals(context),
             *_reductions(context, loss, term, lineage.failure.stack),
         ],
-        slips=("names",),
+        rival_kinds=("names",),
     )
 
 

@@ -6,7 +6,7 @@ from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss, source_of
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, example, node_at
+from gradclinic_worker.rules.common.suspicions import change, example, node_at
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import NOTHING, Node
 from gradclinic_worker.trace.lineage import Step
@@ -29,7 +29,7 @@ _EVALUATION = Standard(("evaluation_error",), accuracy_gain=0.1)
 _PASSED = KEEPS_VALUES | {"dropout"}
 
 
-@rule("activation-twice", "A softmax or sigmoid comes twice", _BROKEN, _FIXED, causes=LAST_RESORTS)
+@rule("activation-twice", "A softmax or sigmoid comes twice", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """`CrossEntropyLoss` applies a softmax itself, and `BCEWithLogitsLoss` a sigmoid. If the model
     has already applied one, the loss sees only numbers between 0 and 1. It then stays high, and

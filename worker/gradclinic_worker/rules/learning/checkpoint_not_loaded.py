@@ -3,7 +3,7 @@ from itertools import takewhile
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, node_at
+from gradclinic_worker.rules.common.suspicions import change, node_at
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node, first
 from gradclinic_worker.trace.learning import PartialLoad, States
@@ -19,7 +19,7 @@ _BROKEN = """
 _FIXED = _BROKEN.replace("trained.state_dict(), strict=False", "trained.module.state_dict()")
 
 
-@rule("checkpoint-not-loaded", "A checkpoint does not load", _BROKEN, _FIXED, causes=LAST_RESORTS)
+@rule("checkpoint-not-loaded", "A checkpoint does not load", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """With `strict=False`, `load_state_dict` skips every name that it does not know, and says
     nothing. If the names have a prefix such as `module.` or `_orig_mod.`, no weight is loaded, and

@@ -4,7 +4,7 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, example
+from gradclinic_worker.rules.common.suspicions import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node, first
 
@@ -22,13 +22,7 @@ _BROKEN = example(
 _FIXED = _BROKEN.replace("nn.utils", "scaler.unscale_(optimizer)\n    nn.utils")
 
 
-@rule(
-    "clipping-before-unscaling",
-    "Gradients are clipped while they are scaled",
-    _BROKEN,
-    _FIXED,
-    causes=LAST_RESORTS,
-)
+@rule("clipping-before-unscaling", "Gradients are clipped while they are scaled", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """A `GradScaler` multiplies the loss by a large number, and divides the gradients by it again
     in `step`. Clipping in between cuts the large gradients down to the limit. The division then

@@ -5,7 +5,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, example, node_at
+from gradclinic_worker.rules.common.suspicions import change, example, node_at
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node
 
@@ -21,13 +21,7 @@ _POOR_SHARE = 0.1
 _SUMMARY = "Start the weights from random values"
 
 
-@rule(
-    "identical-weights",
-    "All units start with the same weights",
-    _BROKEN,
-    _FIXED,
-    causes=LAST_RESORTS,
-)
+@rule("identical-weights", "All units start with the same weights", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """Units that start with the same weights get the same gradient, so they stay the same. The
     layer then acts as one unit. If the weights are zero, no gradient passes through it at all.

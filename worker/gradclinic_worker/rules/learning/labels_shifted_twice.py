@@ -5,7 +5,8 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, node_at
+from gradclinic_worker.rules.common.suspicions import change, node_at
+from gradclinic_worker.rules.libraries import shifted_labels
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.lineage import Step
@@ -29,7 +30,13 @@ _NEXT_TOKEN = Standard(("next_token_error",), accuracy_gain=0.1)
 _PASSED = KEEPS_VALUES | {"pad", "masked_fill"}
 
 
-@rule("labels-shifted-twice", "The labels are shifted twice", _BROKEN, _FIXED, causes=LAST_RESORTS)
+@rule(
+    "labels-shifted-twice",
+    "The labels are shifted twice",
+    _BROKEN,
+    _FIXED,
+    finders=[shifted_labels.shifted_before_the_model],
+)
 def check(context: Context) -> Iterator[Problem]:
     """A language model predicts the next token, so its labels are its inputs, shifted by one. If
     the data shifts them and the loss shifts them again, the model learns the token after the next.

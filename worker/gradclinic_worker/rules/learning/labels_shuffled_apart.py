@@ -7,7 +7,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.edits import Edit, Proposal
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, example
+from gradclinic_worker.rules.common.suspicions import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import NOTHING, Node, first
 
@@ -36,7 +36,7 @@ _Found = tuple[Node, Node, list[Proposal]]
     "Inputs and labels are shuffled apart",
     _BROKEN,
     _FIXED,
-    causes=["large-inputs", *LAST_RESORTS],
+    causes=["large-inputs"],
 )
 def check(context: Context) -> Iterator[Problem]:
     """If the inputs and the labels are each shuffled by themselves, or only one of them is, each

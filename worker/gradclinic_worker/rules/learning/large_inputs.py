@@ -5,7 +5,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import is_on_its_way, source_of
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, example, node_at
+from gradclinic_worker.rules.common.suspicions import change, example, node_at
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.learning import LargeInput
@@ -21,7 +21,7 @@ _FLAT_SHARE = 0.8
 _SUMMARY = "Standardise the inputs"
 
 
-@rule("large-inputs", "The inputs are far too large", _BROKEN, _FIXED, causes=LAST_RESORTS)
+@rule("large-inputs", "The inputs are far too large", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """PyTorch's initial weights suit inputs of about 1. Inputs in the hundreds, such as raw pixels
     or prices, drive `tanh` and `sigmoid` to their ends, where the gradient is zero. With ReLU they

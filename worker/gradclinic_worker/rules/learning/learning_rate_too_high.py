@@ -25,6 +25,7 @@ _RISE, _SPIKE = 1.5, 20.0
     _BROKEN,
     _FIXED,
     causes=["learning-rate-too-low", "loss-does-not-fall"],
+    runs_last=True,
 )
 def check(context: Context) -> Iterator[Problem]:
     """If each step changes the weights by much of their own size, the loss jumps or grows. Units

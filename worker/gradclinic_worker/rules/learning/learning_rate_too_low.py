@@ -4,6 +4,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import falls, late_loss
 from gradclinic_worker.rules.common import rates, suspicions
 from gradclinic_worker.rules.common.suspicions import example
+from gradclinic_worker.rules.libraries import warm_up
 from gradclinic_worker.rules.rule import Problem, rule
 
 _BROKEN = example(
@@ -23,6 +24,8 @@ _LEAST_FALL = 0.1
     _BROKEN,
     _FIXED,
     causes=["loss-does-not-fall"],
+    runs_last=True,
+    finders=[warm_up.warm_up_never_ends],
 )
 def check(context: Context) -> Iterator[Problem]:
     """With a tiny rate, the weights end almost where they started, and the loss stays flat.

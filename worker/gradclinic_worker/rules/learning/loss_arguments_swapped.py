@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change
+from gradclinic_worker.rules.common.suspicions import change
 from gradclinic_worker.rules.rule import Problem, rule
 
 _FIXED = """
@@ -23,9 +23,7 @@ _BROKEN = _FIXED.replace("model(inputs), labels", "labels, model(inputs)")
 _ONE_WAY = ("cross_entropy", "binary_cross_entropy", "binary_cross_entropy_with_logits")
 
 
-@rule(
-    "loss-arguments-swapped", "A loss gets its labels first", _BROKEN, _FIXED, causes=LAST_RESORTS
-)
+@rule("loss-arguments-swapped", "A loss gets its labels first", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """PyTorch's losses take the prediction first and the labels second. Keras and scikit-learn use
     the other order. With float labels nothing fails, but the loss is another formula, which often

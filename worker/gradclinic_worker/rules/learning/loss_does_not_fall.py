@@ -27,7 +27,7 @@ _CLEAR_STANDARD_ERRORS = 3
 _OVERFITTED_SHARE = 0.25
 
 
-@rule("loss-does-not-fall", "The loss does not fall", _BROKEN, _FIXED)
+@rule("loss-does-not-fall", "The loss does not fall", _BROKEN, _FIXED, runs_last=True)
 def check(context: Context) -> Iterator[Problem]:
     """The loss has stopped falling, the model predicts no better than one that ignores its input,
     and no other rule explains that. So gradclinic makes the checks that an expert would make: can

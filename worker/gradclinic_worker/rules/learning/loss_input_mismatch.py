@@ -5,7 +5,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss, source_of
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, node_at
+from gradclinic_worker.rules.common.suspicions import change, node_at
 from gradclinic_worker.rules.rule import Problem, rule
 
 _FIXED = """
@@ -26,13 +26,7 @@ _CLAMPS = frozenset(("clamp", "clip", "hardtanh"))
 _LAYERS = ("linear", "conv1d", "conv2d", "conv3d", "addmm", "relu")
 
 
-@rule(
-    "loss-input-mismatch",
-    "A loss gets the wrong kind of numbers",
-    _BROKEN,
-    _FIXED,
-    causes=LAST_RESORTS,
-)
+@rule("loss-input-mismatch", "A loss gets the wrong kind of numbers", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """`BCELoss` needs probabilities, and `NLLLoss` needs their logarithms. Raw scores that are only
     clamped get no gradient outside the range from 0 to 1, so the samples that are most wrong teach

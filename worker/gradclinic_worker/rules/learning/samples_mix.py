@@ -6,7 +6,7 @@ from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import dimensions, suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change
+from gradclinic_worker.rules.common.suspicions import change
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node
 
@@ -32,7 +32,7 @@ _POOR_SHARE = 0.3
 _STANDARD = Standard(("evaluation_error", "error", "loss"), 0.1, 0.4, 0.08)
 
 
-@rule("samples-mix", "The samples of a batch mix", _BROKEN, _FIXED, causes=LAST_RESORTS)
+@rule("samples-mix", "The samples of a batch mix", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """`LSTM`, `GRU`, `RNN` and the attention layers take dimension 0 for time, unless they are made
     with `batch_first=True`. Given `[batch, time, features]`, they run from one sample to the next,

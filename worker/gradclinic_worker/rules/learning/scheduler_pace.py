@@ -7,7 +7,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change
+from gradclinic_worker.rules.common.suspicions import change
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node
 from gradclinic_worker.trace.fact import last_of
@@ -35,7 +35,7 @@ _LOW_SHARE, _SPENT_SHARE = 0.03, 0.001
 _STANDARD = Standard(suspicions.TRAINING.measures, 0.1, 0.35, 0.08)
 
 
-@rule("scheduler-pace", "A scheduler steps at the wrong pace", _BROKEN, _FIXED, causes=LAST_RESORTS)
+@rule("scheduler-pace", "A scheduler steps at the wrong pace", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """A scheduler counts its own `step()` calls. One that is set up in epochs and stepped after
     each batch brings the rate to zero within the first epoch. One that is set up in batches, such

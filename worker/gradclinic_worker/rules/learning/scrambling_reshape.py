@@ -9,7 +9,7 @@ from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, node_at
+from gradclinic_worker.rules.common.suspicions import change, node_at
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.lineage import Step
 
@@ -34,7 +34,7 @@ _STANDARD = Standard(suspicions.TRAINING.measures, 0.1, 0.4, 0.08)
 _Order = tuple[int, ...]
 
 
-@rule("scrambling-reshape", "A reshape scrambles the values", _BROKEN, _FIXED, causes=LAST_RESORTS)
+@rule("scrambling-reshape", "A reshape scrambles the values", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """`view` and `reshape` keep the values in their order and only cut them up anew. They do not
     swap dimensions. `[batch, time, channels]` viewed as `[batch, channels, time]` has the right

@@ -6,7 +6,7 @@ from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss, source_of
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import dimensions, suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, example
+from gradclinic_worker.rules.common.suspicions import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.lineage import Step
 
@@ -26,7 +26,7 @@ _POOR_SHARE = 0.1
     "A softmax runs over the wrong dimension",
     _BROKEN,
     _FIXED,
-    causes=["activation-twice", "samples-mix", *LAST_RESORTS],
+    causes=["activation-twice", "samples-mix"],
 )
 def check(context: Context) -> Iterator[Problem]:
     """A softmax makes the values along one dimension add up to 1. Over the batch, it makes each

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.model.wording import counted
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, node_at
+from gradclinic_worker.rules.common.suspicions import change, node_at
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.learning import States
@@ -26,13 +26,7 @@ _COPY = "{key: value.clone() for key, value in {}.items()}"
 _FIXED = _BROKEN.replace("model.state_dict()", _COPY.replace("{}", "model.state_dict()"))
 
 
-@rule(
-    "state-follows-weights",
-    "A kept state follows the live weights",
-    _BROKEN,
-    _FIXED,
-    causes=LAST_RESORTS,
-)
+@rule("state-follows-weights", "A kept state follows the live weights", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """`state_dict()` does not copy the weights. Its tensors share their memory with the model, and
     `.copy()` or `dict(...)` copies only the dictionary. A state that is kept as the best one

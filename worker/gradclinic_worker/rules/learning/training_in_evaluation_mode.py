@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.rules.common import modes, suspicions
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, example, node_at
+from gradclinic_worker.rules.common.suspicions import change, example, node_at
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.learning import ModeUse
 
@@ -23,7 +23,7 @@ _EVALUATION = Standard(("evaluation_error", "evaluation_loss"), 0.05, 0.3, 0.1)
     "A model trains in evaluation mode",
     _BROKEN,
     _FIXED,
-    causes=["large-inputs", *LAST_RESORTS],
+    causes=["large-inputs"],
 )
 def check(context: Context) -> Iterator[Problem]:
     """After `model.eval()`, batch normalisation uses stored statistics and no longer updates them,

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Edit
-from gradclinic_worker.rules.common.suspicions import LAST_RESORTS, change, node_at
+from gradclinic_worker.rules.common.suspicions import change, node_at
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.source.nodes import NOTHING, Node, first
 
@@ -31,7 +31,6 @@ _FIXED = _BROKEN.replace(
     "Loader workers repeat the same data",
     _BROKEN,
     _FIXED,
-    causes=LAST_RESORTS,
     fix=FixRules(may_step_less=True),
 )
 def check(context: Context) -> Iterator[Problem]:

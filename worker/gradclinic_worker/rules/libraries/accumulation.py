@@ -6,7 +6,6 @@ from gradclinic_worker.catalog.details import STEP_WITHOUT_SCALE
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import settings
 from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES
-from gradclinic_worker.rules.libraries.additions import finds
 from gradclinic_worker.rules.rule import FixRules, Problem
 from gradclinic_worker.source.nodes import NOTHING, Node, first
 from gradclinic_worker.trace.fact import last_of
@@ -32,8 +31,7 @@ def _counts(context: Context) -> tuple[int, int]:
     return steps, context.run.memory_facts.backwards
 
 
-@finds("param-not-trained")
-def _cleared_too_soon(context: Context) -> Problem | None:
+def cleared_too_soon(context: Context) -> Problem | None:
     step = _only_step(context)
     block = (
         first(e for e in step.blocks if e.kind == "with" and e.calls("accumulate"))
@@ -73,8 +71,7 @@ def _cleared_too_soon(context: Context) -> Problem | None:
     return None
 
 
-@finds("param-not-trained")
-def _never_accumulates(context: Context) -> Problem | None:
+def never_accumulates(context: Context) -> Problem | None:
     outline, step = context.outline, _only_step(context)
     value = _accumulated(context) if step else NOTHING
     count = settings.number_of(outline, value)
@@ -105,8 +102,7 @@ def _never_accumulates(context: Context) -> Problem | None:
     return problem
 
 
-@finds("param-not-trained")
-def _divided_twice(context: Context) -> Problem | None:
+def divided_twice(context: Context) -> Problem | None:
     outline, step = context.outline, _only_step(context)
     count = _accumulated(context) if step else NOTHING
     backward = (
@@ -135,8 +131,7 @@ def _divided_twice(context: Context) -> Problem | None:
     )
 
 
-@finds("wrong-argument")
-def _backward_without_scale(context: Context) -> Problem | None:
+def backward_without_scale(context: Context) -> Problem | None:
     if not (context.failed_with(STEP_WITHOUT_SCALE) and settings.failing_library(context)):
         return None
     outline = context.outline

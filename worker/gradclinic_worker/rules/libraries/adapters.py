@@ -7,7 +7,6 @@ from gradclinic_worker.catalog.graphs import NO_HISTORY
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.wording import counted
 from gradclinic_worker.rules.common import settings, token_batches
-from gradclinic_worker.rules.libraries.additions import finds, moved, refines
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.fact import last_of
@@ -15,8 +14,7 @@ from gradclinic_worker.trace.fact import last_of
 _NOT_REENTRANT = '{"use_reentrant": False}'
 
 
-@finds("no-grad-path")
-def _reentrant_checkpoints(context: Context) -> Problem | None:
+def reentrant_checkpoints(context: Context) -> Problem | None:
     """The library makes the checkpoints, and the script only turns them on."""
     outline = context.outline
     if not context.warned_with(CHECKPOINT_WITHOUT_GRADIENT) or outline.calls("checkpoint"):
@@ -49,8 +47,7 @@ def _reentrant_checkpoints(context: Context) -> Problem | None:
     )
 
 
-@refines("no-grad-path")
-def _made_for_inference(context: Context, problem: Problem) -> Problem | None:
+def made_for_inference(context: Context, problem: Problem) -> Problem | None:
     outline = context.outline
     if not (context.error and settings.uses(context, "peft")):
         return None
@@ -59,16 +56,16 @@ def _made_for_inference(context: Context, problem: Problem) -> Problem | None:
     value = settings.value_for(outline, problem.at, "inference_mode")
     edit: edits.Edit
     if loading:
-        problem = moved(problem, loading.at, "loads the adapter frozen")
+        problem = problem.moved_to(loading.at, "loads the adapter frozen")
         advice, edit = (
             "Pass `is_trainable=True`.",
             edits.SetArgument(loading, "is_trainable", "True"),
         )
     elif line.calls("get_peft_model", "add_adapter") and value.word == "True":
-        problem = moved(problem, value.at, "freezes the adapter too")
+        problem = problem.moved_to(value.at, "freezes the adapter too")
         advice, edit = "Set `inference_mode=False`.", edits.Replace(value, "False")
     elif line.calls("get_peft_model") and (switch := first(outline.calls("disable_adapter*"))):
-        problem = moved(problem, switch.at, "turns the adapter off")
+        problem = problem.moved_to(switch.at, "turns the adapter off")
         problem.title = "The adapter is turned off, and no other weight requires grad."
         problem.explanation = "Compute the loss with the adapter turned on."
         return problem
@@ -80,8 +77,7 @@ def _made_for_inference(context: Context, problem: Problem) -> Problem | None:
     return problem
 
 
-@refines("param-not-trained")
-def _optimizer_before_adapter(context: Context, problem: Problem) -> Problem | None:
+def optimizer_before_adapter(context: Context, problem: Problem) -> Problem | None:
     training = context.run.training
     if not context.outline.on_line(problem.at).calls("get_peft_model", "add_adapter"):
         return None
@@ -89,15 +85,14 @@ def _optimizer_before_adapter(context: Context, problem: Problem) -> Problem | N
         return None
     if (made := last_of(training.optimizers[0].made)) >= problem.at:
         return None
-    refined = moved(problem, made, "made before the adapter")
+    refined = problem.moved_to(made, "made before the adapter")
     refined.title = "The optimizer is made before the adapter, so it holds only frozen weights."
     refined.explanation = "Add the adapter first, and then make the optimizer."
     refined.proposals = problem.proposals
     return refined
 
 
-@finds("param-not-trained")
-def _new_head_frozen(context: Context) -> Problem | None:
+def new_head_frozen(context: Context) -> Problem | None:
     """A head that was loaded may have been trained before, and so may well stay as it is."""
     outline = context.outline
     if not (settings.uses(context, "peft") and context.ran_through) or context.is_explained:

@@ -5,6 +5,7 @@ import re
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.catalog.calls import WRONG_KEYWORD
 from gradclinic_worker.catalog.details import (
     NO_LOSS_FROM_MODEL,
     UNEXPECTED_KEYWORD,
@@ -13,7 +14,6 @@ from gradclinic_worker.catalog.details import (
 from gradclinic_worker.catalog.matching import decode_message
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import settings
-from gradclinic_worker.rules.libraries.additions import finds
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.nodes import Node, first
 
@@ -28,12 +28,11 @@ _RENAMED = {
 _QUOTED = re.compile(r"""[`'"]([\w./-]+)[`'"]""")
 
 
-@finds("wrong-argument")
-def _refused(context: Context) -> Problem | None:
+def refused(context: Context) -> Problem | None:
     error = context.error
     if error is None or context.failed_with(NO_LOSS_FROM_MODEL):
         return None
-    if (known := decode_message(error.message)) and known.message.code != "wrong-argument":
+    if (known := decode_message(error.message)) and not known.message.is_like(WRONG_KEYWORD):
         return None
     # A call that does not fit a signature fails before any frame of the library starts.
     is_from_call = context.failed_with(UNEXPECTED_KEYWORD) and settings.uses(context, *_LIBRARIES)
@@ -76,7 +75,7 @@ def _named_in(context: Context, message: str) -> Problem | None:
     words = re.findall(r"[\w/]+", message[:1000])
     names = [each for each in dict.fromkeys(words) if each in quoted or "_" in each]
     for name in names:
-        texts = [each for each in outline.find("text") if settings.text_of(each) == name]
+        texts = [each for each in outline.find("text") if each.text == name]
         given = [each for each in texts if _setting_of(each)]
         if value := first(given):
             title = f"The library cannot use `{name}` for `{_setting_of(value)}`."
@@ -97,5 +96,5 @@ def _setting_of(text: Node) -> str:
     value = text.parent if text.role == "elts" else text
     if value.role == "values":
         keys = [each for each in value.parent.parts("keys") if each.span < value.span]
-        return settings.text_of(first(keys[::-1]))
+        return first(keys[::-1]).text
     return value.parent.word if value.parent.kind == "keyword" else ""

@@ -6,7 +6,6 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import growth, returns
-from gradclinic_worker.rules.libraries.additions import finds
 from gradclinic_worker.rules.memory import containers
 from gradclinic_worker.rules.rule import FixRules, Problem
 from gradclinic_worker.source.nodes import Node, first
@@ -18,8 +17,7 @@ _SETUP = ("__init__", "setup")
 _SUMMARIES = ("cat", "concat*", "*stack", "*ensor", "*array", "sum", "mean", "*_score")
 
 
-@finds("tensor-retained")
-def _never_emptied(context: Context) -> Problem | None:
+def never_emptied(context: Context) -> Problem | None:
     outline = context.outline
     if not (context.ran_through and any(map(outline.may_have, ("_epoch_end", _ENDINGS[1])))):
         return None

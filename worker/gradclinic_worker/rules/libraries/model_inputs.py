@@ -5,15 +5,13 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_NONE
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import settings, token_batches
-from gradclinic_worker.rules.libraries.additions import finds
 from gradclinic_worker.rules.rule import FixRules, Problem
 from gradclinic_worker.source.nodes import first
 
 _MIN_PADDING_SHARE = 0.1
 
 
-@finds("wrong-argument")
-def _no_attention_mask(context: Context) -> Problem | None:
+def no_attention_mask(context: Context) -> Problem | None:
     batches = token_batches.first_ones(context) if settings.uses(context, "transformers") else []
     batch = next((each for each in batches if each.unmasked_padding), None)
     if batch is None or batch.unmasked_padding is None:
@@ -39,8 +37,7 @@ def _no_attention_mask(context: Context) -> Problem | None:
     )
 
 
-@finds("no-grad-path")
-def _no_labels_given(context: Context) -> Problem | None:
+def no_labels_given(context: Context) -> Problem | None:
     """Without them, the `loss` of the model's output is `None`."""
     outline = context.outline
     if not (context.failed_with(ABOUT_NONE) and settings.uses(context, "transformers")):
@@ -60,8 +57,7 @@ def _no_labels_given(context: Context) -> Problem | None:
     )
 
 
-@finds("wrong-argument")
-def _column_dropped(context: Context) -> Problem | None:
+def column_dropped(context: Context) -> Problem | None:
     outline, error = context.outline, context.error
     arguments = first(outline.calls("*TrainingArguments")) if error else None
     if not (error and error.type == "KeyError" and arguments):

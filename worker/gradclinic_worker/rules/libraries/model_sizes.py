@@ -7,7 +7,6 @@ from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import operands, settings
-from gradclinic_worker.rules.libraries.additions import finds, moved, refines
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.nodes import Node, first
 
@@ -17,11 +16,10 @@ _POSITIONS = ("max_position_embeddings", "n_positions", "max_target_positions")
 _SEGMENTS = ("type_vocab_size",)
 _TABLES = {r"position|\bwpe\b": _POSITIONS, r"token_type": _SEGMENTS, r"": _TOKENS}
 _INPUT_SIZES = {r"channel": ("num_channels",), r"image size": ("image_size",), r"": _POSITIONS}
-_DOUBT = 1.0
+_PENALTY = 1.0
 
 
-@refines("index-out-of-range")
-def _table_too_small(context: Context, problem: Problem) -> Problem | None:
+def table_too_small(context: Context, problem: Problem) -> Problem | None:
     size, high = problem.evidence.get("size"), problem.evidence.get("largest_index")
     outline, lineage = context.outline, context.failure_lineage
     if not (isinstance(size, int) and isinstance(high, int) and lineage):
@@ -47,15 +45,16 @@ def _table_too_small(context: Context, problem: Problem) -> Problem | None:
     )
     if not (call := first(calls)) or names != _LABELS:
         return None
-    problem = moved(problem, call.at, f"has no `{names[0]}`, so there are {size}")
+    problem = problem.moved_to(call.at, f"has no `{names[0]}`, so there are {size}")
     problem.explanation = f"Pass `{names[0]}={high + 1}`, unless the labels themselves are wrong."
     edit = edits.SetArgument(call, names[0], str(high + 1))
-    problem.proposals = [Proposal("Say how many labels there are", [edit], "nothing", doubt=_DOUBT)]
+    problem.proposals = [
+        Proposal("Say how many labels there are", [edit], "nothing", penalty=_PENALTY)
+    ]
     return problem
 
 
-@refines("index-out-of-range")
-def _position_too_large(context: Context, problem: Problem) -> Problem | None:
+def position_too_large(context: Context, problem: Problem) -> Problem | None:
     """Some models look a position up in a buffer first. RoBERTa also counts them from 2."""
     high, error = problem.evidence.get("largest_index"), context.error
     if not (error and isinstance(high, int) and settings.failing_library(context)):
@@ -74,23 +73,22 @@ def _tokens_added(context: Context, problem: Problem, added: Node) -> Problem | 
         return None
     resizing = f"{model}.resize_token_embeddings(len({added.receiver.code}))"
     edit = edits.Insert(max(problem.at, added.at), "after", resizing)
-    problem = moved(problem, added.at, "makes the vocabulary larger")
+    problem = problem.moved_to(added.at, "makes the vocabulary larger")
     problem.explanation = f"The tokenizer has gained tokens, and the model has not: `{resizing}`."
-    problem.proposals = [Proposal("Give the model the new tokens", [edit], "nothing", doubt=0.5)]
+    problem.proposals = [Proposal("Give the model the new tokens", [edit], "nothing", penalty=0.5)]
     return problem
 
 
 def _with_value(context: Context, problem: Problem, value: Node, wanted: int) -> Problem:
     place = settings.place_to_edit(context.outline, value)
-    problem = moved(problem, place.at, "sets that size")
+    problem = problem.moved_to(place.at, "sets that size")
     problem.explanation = f"Make it {wanted}, unless the data itself is wrong."
     edit = edits.Replace(place, str(wanted))
-    problem.proposals = [Proposal(f"Set the size to {wanted}", [edit], "nothing", doubt=_DOUBT)]
+    problem.proposals = [Proposal(f"Set the size to {wanted}", [edit], "nothing", penalty=_PENALTY)]
     return problem
 
 
-@finds("shape-mismatch")
-def _input_of_another_size(context: Context) -> Problem | None:
+def input_of_another_size(context: Context) -> Problem | None:
     """The message sets two sizes against each other, and one of them is in the config."""
     if context.error is None or not settings.failing_library(context):
         return None
@@ -104,13 +102,14 @@ def _input_of_another_size(context: Context) -> Problem | None:
         if size in sizes and (names != _POSITIONS or size == min(sizes)):
             (wanted,) = sizes - {size}
             title = f"The model is made for a size of {size}, and its input has {wanted}."
-            problem = Problem("error", context.error_at, "fails here", title, "", slips=("sizes",))
+            problem = Problem(
+                "error", context.error_at, "fails here", title, "", rival_kinds=("sizes",)
+            )
             return _with_value(context, problem, value, wanted)
     return None
 
 
-@refines("shape-mismatch")
-def _labels_of_another_task(context: Context, problem: Problem) -> Problem | None:
+def labels_of_another_task(context: Context, problem: Problem) -> Problem | None:
     """`transformers` chooses its loss by the type of the labels, and by their number."""
     lineage = context.failure_lineage
     if settings.failing_library(context) != "transformers" or not lineage:
@@ -129,10 +128,10 @@ def _labels_of_another_task(context: Context, problem: Problem) -> Problem | Non
         problem.explanation = "These labels are values to predict, which takes `num_labels=1`."
         return problem
     source = target.back_along(lambda step: [e for e in step.inputs if e.dtype == step.dtype])
-    problem = moved(problem, source.at or problem.at, f"{source.dtype} from here on")
+    problem = problem.moved_to(source.at or problem.at, f"{source.dtype} from here on")
     problem.title = "The labels are floats, so the model takes each sample to have several classes."
     problem.explanation = "Give it the class numbers as integers, with `.long()`."
     convert = edits.Recast if source.verb in tracing.CASTS else edits.Wrap
     edit = convert(source.stack, "{}.long()")
-    problem.proposals = [Proposal("Make the labels integers", [edit], "nothing", doubt=0.5)]
+    problem.proposals = [Proposal("Make the labels integers", [edit], "nothing", penalty=0.5)]
     return problem

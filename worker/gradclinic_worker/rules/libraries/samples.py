@@ -6,7 +6,6 @@ from gradclinic_worker.catalog.details import CUDA_IN_FORK, HISTORY_IN_WORKER, S
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import returns, settings
-from gradclinic_worker.rules.libraries.additions import finds
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.nodes import Node, first
 
@@ -14,8 +13,7 @@ _FETCHER = "torch/utils/data/_utils/fetch.py"
 _PAD = "Give them one size, or give the loader a `collate_fn` that pads them."
 
 
-@finds("shape-mismatch")
-def _samples_differ(context: Context) -> Problem | None:
+def samples_differ(context: Context) -> Problem | None:
     if not context.failed_with(SAMPLES_DIFFER):
         return None
     here = (context.error_at, "puts them into one batch")
@@ -35,8 +33,7 @@ def _samples_differ(context: Context) -> Problem | None:
     return Problem("error", loader.at, "does not pad", title, _PAD, [here]) if loader else None
 
 
-@finds("index-out-of-range")
-def _length_too_large(context: Context) -> Problem | None:
+def length_too_large(context: Context) -> Problem | None:
     """A loader asks for every index below the dataset's length."""
     if context.error is None or context.error.type != "IndexError" or not context.error.frames:
         return None
@@ -79,8 +76,7 @@ def _beyond(key: Node, index: str) -> str | None:
     return key.part("right").code if is_sum else None
 
 
-@finds("no-grad-path")
-def _sample_with_history(context: Context) -> Problem | None:
+def sample_with_history(context: Context) -> Problem | None:
     if not context.failed_with(HISTORY_IN_WORKER):
         return None
     for function in returns.of_failed_batch(context):
@@ -103,8 +99,7 @@ def _sample_with_history(context: Context) -> Problem | None:
     return None
 
 
-@finds("device-mismatch")
-def _gpu_in_worker(context: Context) -> Problem | None:
+def gpu_in_worker(context: Context) -> Problem | None:
     errors = context.run.failure.errors
     if not context.failed_with(CUDA_IN_FORK) or len(errors) < 2 or not errors[1].at:
         return None

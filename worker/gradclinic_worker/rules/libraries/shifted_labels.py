@@ -4,13 +4,11 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import settings, token_batches
-from gradclinic_worker.rules.libraries.additions import finds
 from gradclinic_worker.rules.rule import FixRules, Problem
 from gradclinic_worker.source.nodes import Node, first
 
 
-@finds("labels-shifted-twice")
-def _shifted_before_the_model(context: Context) -> Problem | None:
+def shifted_before_the_model(context: Context) -> Problem | None:
     """It needs no experiment: no such model is meant to predict the token after the next."""
     outline = context.outline
     if not (context.ran_through and settings.uses(context, "transformers")):

@@ -9,7 +9,6 @@ from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import NOWHERE
 from gradclinic_worker.rules.common import operands, returns, settings
 from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES
-from gradclinic_worker.rules.libraries.additions import finds, moved, refines
 from gradclinic_worker.rules.rule import FixRules, Problem
 from gradclinic_worker.source.nodes import Node, first
 from gradclinic_worker.source.outline import Outline
@@ -25,8 +24,7 @@ def _manual_switch(outline: Outline) -> Node:
     return first(e.statement for e in stores if e.is_stored and e.statement.value.word == "False")
 
 
-@finds("param-not-trained")
-def _step_gives_no_loss(context: Context) -> Problem | None:
+def step_gives_no_loss(context: Context) -> Problem | None:
     """Lightning takes `None` to mean that this batch is to be skipped."""
     if not context.ran_through or context.run.memory_facts.backwards:
         return None
@@ -61,8 +59,7 @@ def _step_gives_no_loss(context: Context) -> Problem | None:
     )
 
 
-@finds("param-not-trained")
-def _no_optimizer_given(context: Context) -> Problem | None:
+def no_optimizer_given(context: Context) -> Problem | None:
     if not (context.ran_through and context.run.memory_facts.backwards):
         return None
     training = context.run.training
@@ -90,8 +87,7 @@ def _returning(function: Node, name: str, what: str) -> Proposal:
     return Proposal(f"Return the {what}", [edit])
 
 
-@finds("no-grad-path")
-def _loss_is_no_tensor(context: Context) -> Problem | None:
+def loss_is_no_tensor(context: Context) -> Problem | None:
     outline = context.outline
     if not settings.failing_library(context) or context.run.memory_facts.backwards:
         return None
@@ -129,8 +125,7 @@ def _loss_is_no_tensor(context: Context) -> Problem | None:
     return None
 
 
-@finds("backward-twice")
-def _step_goes_backward(context: Context) -> Problem | None:
+def step_goes_backward(context: Context) -> Problem | None:
     """Keeping the graph would make it run, and would double every gradient."""
     if not (context.failed_with(BACKWARD_TWICE) and _fails_in_library_loop(context)):
         return None
@@ -150,8 +145,7 @@ def _step_goes_backward(context: Context) -> Problem | None:
     )
 
 
-@refines("backward-twice")
-def _state_in_module(context: Context, problem: Problem) -> Problem | None:
+def state_in_module(context: Context, problem: Problem) -> Problem | None:
     """The step has returned when backward fails, so the state is known by the script's name."""
     carrier, outline = context.carrier, context.outline
     if not (carrier and carrier.name and _fails_in_library_loop(context)):
@@ -191,32 +185,28 @@ def _last_own(context: Context, step: Step) -> Step | None:
     return next((each for each in own if each.at and not each.is_parameter), None)
 
 
-@refines("non-scalar-backward")
-def _unreduced_in_step(context: Context, problem: Problem) -> Problem | None:
+def unreduced_in_step(context: Context, problem: Problem) -> Problem | None:
     lineage = context.failure_lineage
     if not (lineage and lineage.operands and _is_in_library_loop(context, problem)):
         return None
     if (loss := _last_own(context, lineage.operands[0])) is None:
         return None
-    problem = moved(problem, loss.at, problem.label)
+    problem = problem.moved_to(loss.at, problem.label)
     mean = edits.Wrap(loss.stack, "{}.mean()")
     problem.proposals = [Proposal("Average this term", [mean], "nothing")]
     return problem
 
 
-@refines("shape-mismatch")
-def _data_from_script(context: Context, problem: Problem) -> Problem | None:
+def data_from_script(context: Context, problem: Problem) -> Problem | None:
     lineage = context.failure_lineage
     if not (lineage and _is_in_library_loop(context, problem)):
         return None
     data = [each for each in lineage.operands if not each.has_history]
     made = next(filter(None, (_last_own(context, each) for each in data)), None)
-    return moved(problem, made.at, "this data does not fit the model") if made else None
+    return problem.moved_to(made.at, "this data does not fit the model") if made else None
 
 
-@refines("index-out-of-range")
-@refines("dtype-mismatch")
-def _values_from_script(context: Context, problem: Problem) -> Problem | None:
+def values_from_script(context: Context, problem: Problem) -> Problem | None:
     """The library has made the tensor, from the plain numbers in the script's samples."""
     lineage = context.failure_lineage
     if not (lineage and _is_in_library_loop(context, problem)):
@@ -224,25 +214,23 @@ def _values_from_script(context: Context, problem: Problem) -> Problem | None:
     names = ("labels", "label") if operands.is_loss(lineage) else ("input_ids",)
     if not (value := first(settings.values_of(context.outline, *names))):
         return None
-    refined = moved(problem, value.at, "gives these values")
+    refined = problem.moved_to(value.at, "gives these values")
     shifts = (e for each in problem.proposals for e in each.edits if isinstance(e, edits.Wrap))
     if any(each.template == "{} - 1" for each in shifts):
         refined.proposals = [replace(problem.proposals[0], edits=[edits.Wrap(value, "{} - 1")])]
     return refined
 
 
-@refines("param-not-trained")
-def _rate_in_arguments(context: Context, problem: Problem) -> Problem | None:
+def rate_in_arguments(context: Context, problem: Problem) -> Problem | None:
     outline, optimizers = context.outline, context.run.training.optimizers
     if not any(each.steps and each.highest_rate == 0 for each in optimizers):
         return None
     is_library_made = outline.on_line(problem.at).calls(*_LOOPS)
     value = settings.value_for(outline, problem.at, "learning_rate") if is_library_made else None
-    return moved(problem, value.at, "sets the rate") if value else None
+    return problem.moved_to(value.at, "sets the rate") if value else None
 
 
-@refines("param-not-trained")
-def _part_left_out(context: Context, problem: Problem) -> Problem | None:
+def part_left_out(context: Context, problem: Problem) -> Problem | None:
     """A Lightning module is the whole model, so a later part that its optimizer lacks is lost."""
     outline, training = context.outline, context.run.training
     if outline.function_around(problem.at) != "configure_optimizers" or not problem.proposals:

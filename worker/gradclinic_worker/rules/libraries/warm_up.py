@@ -3,7 +3,6 @@
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.rules.common import settings, suspicions
-from gradclinic_worker.rules.libraries.additions import finds
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.nodes import first
 
@@ -11,8 +10,7 @@ _TIMES_TOO_LONG = 4
 _USUAL_SHARE = 0.1
 
 
-@finds("learning-rate-too-low")
-def _warm_up_never_ends(context: Context) -> Problem | None:
+def warm_up_never_ends(context: Context) -> Problem | None:
     run, outline = context.run, context.outline
     if run.outcome != "ok" or run.was_stopped or not outline.may_have("warmup"):
         return None

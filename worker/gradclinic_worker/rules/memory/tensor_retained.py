@@ -4,6 +4,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.wording import format_bytes
 from gradclinic_worker.rules.common import growth
+from gradclinic_worker.rules.libraries import epoch_outputs
 from gradclinic_worker.rules.memory import containers
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 
@@ -29,6 +30,7 @@ _MIN_GARBAGE_PASSES = 8
     explains=["out-of-memory"],
     fix=FixRules("results"),
     depends_on="loop",
+    finders=[epoch_outputs.never_emptied],
 )
 def check(context: Context) -> Iterator[Problem]:
     """A list or another container keeps a tensor from every iteration. If that tensor is a slice,

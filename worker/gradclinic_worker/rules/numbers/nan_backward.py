@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.catalog.symptoms import NAN_IN_BACKWARD
+from gradclinic_worker.catalog.nan_and_memory import NAN_IN_BACKWARD
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.trace.fact import StackFact

@@ -62,7 +62,7 @@ def _in_loss(context: Context, is_target: bool) -> Iterator[Problem]:
         "Bring the values into that range, or use another loss.",
         [(context.error_at, "fails here")],
         {"smallest_value": span.low, "largest_value": span.high},
-        slips=("order", "names"),
+        rival_kinds=("order", "names"),
     )
     if span.low >= -_ROUNDING and span.high <= 1 + _ROUNDING:
         edit = edits.WrapOperand(lineage.failure.stack, int(is_target), "{}.clamp(0, 1)")

@@ -2,7 +2,7 @@ from collections.abc import Iterator, Sequence
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.catalog.details import ABOUT_IMAGES, NO_LOSS_FROM_MODEL
+from gradclinic_worker.catalog.details import ABOUT_IMAGES, FROM_LOADER_WORKER, NO_LOSS_FROM_MODEL
 from gradclinic_worker.catalog.matching import decode_message
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import returns, settings
@@ -51,7 +51,7 @@ def check(context: Context) -> Iterator[Problem]:
         yield from _without_labels(context)
     # The catalog has better words for an error that it knows.
     raised = context.run.errors_as_raised
-    is_from_worker = raised[1:] and "DataLoader worker" in raised[0].message and raised[1].at
+    is_from_worker = raised[1:] and FROM_LOADER_WORKER.search(raised[0].message) and raised[1].at
     if is_from_worker and not decode_message(context.error.message):
         title = f"A loader's worker raised {raised[1].type} here."
         said = "Python says: " + raised[1].message.strip().partition("\n")[0][:200]
@@ -101,8 +101,8 @@ def _without_labels(context: Context) -> Iterator[Problem]:
     """`Trainer` drops each column that the model's `forward` has no parameter for."""
     inputs = first(settings.values_of(context.outline, "input_ids"))
     keys = inputs.parent.parts("keys")
-    misnamed = [e for e in keys if settings.text_of(e) not in _INPUTS]
-    if not inputs or any(settings.text_of(each) in ("labels", "label") for each in keys):
+    misnamed = [e for e in keys if e.text not in _INPUTS]
+    if not inputs or any(each.text in ("labels", "label") for each in keys):
         return
     edit = edits.Replace(first(misnamed), '"labels"')
     yield Problem(

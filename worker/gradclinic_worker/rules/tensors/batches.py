@@ -186,4 +186,4 @@ def _flattenings(view: Step, data: list[Step]) -> list[Proposal]:
         edits.SetArgument(weight.stack, "in_features", str(width), position=0),
         edits.Recast(view.stack, "{}.flatten(1)"),
     ]
-    return [Proposal(f"Flatten each sample to its {width} values", changes, "nothing", doubt=3.0)]
+    return [Proposal(f"Flatten each sample to its {width} values", changes, "nothing", penalty=3.0)]

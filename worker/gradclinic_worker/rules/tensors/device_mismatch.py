@@ -13,6 +13,7 @@ from gradclinic_worker.catalog.types import NUMPY_ON_GPU
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.rules.common import operand_edits, unregistered_layers
+from gradclinic_worker.rules.libraries import samples
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node, first
 from gradclinic_worker.trace.lineage import Step
@@ -39,6 +40,7 @@ _VIEWS = tracing.RESHAPES | tracing.CASTS | tracing.ALIASES | {"getitem"}
     _BROKEN,
     _FIXED,
     causes=["index-out-of-range", "dtype-mismatch", "shape-mismatch"],
+    finders=[samples.gpu_in_worker],
 )
 def check(context: Context) -> Iterator[Problem]:
     """An operation needs all its tensors on the same device. A new tensor is on the CPU unless you

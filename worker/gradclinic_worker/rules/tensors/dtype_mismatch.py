@@ -8,6 +8,7 @@ from gradclinic_worker.catalog.details import ABOUT_TYPES, WANTS_BOOL, WANTS_IND
 from gradclinic_worker.catalog.graphs import OVERWRITTEN
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import operand_edits, operands
+from gradclinic_worker.rules.libraries import steps
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.fact import ValueSummary
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -26,7 +27,14 @@ _ARITHMETIC = ("add", "sub", "mul", "div", "round", "floor", "ceil", "clamp", "s
 _CASTS = {"float32": "float", "float64": "double", "int64": "long", "bool": "bool"}
 
 
-@rule("dtype-mismatch", "Types do not fit", _BROKEN, _FIXED, causes=["shape-mismatch"])
+@rule(
+    "dtype-mismatch",
+    "Types do not fit",
+    _BROKEN,
+    _FIXED,
+    causes=["shape-mismatch"],
+    refiners=[steps.values_from_script],
+)
 def check(context: Context) -> Iterator[Problem]:
     """The input of a layer must have the same dtype as its weights, which is `float32` unless you
     change it. NumPy and pandas use `float64`. Class labels and indices must be `int64`. The targets
@@ -84,7 +92,7 @@ def check(context: Context) -> Iterator[Problem]:
         [(context.error_at, "fails here")],
         operands.figures(lineage) if not in_backward else {"found": odd.dtype, "wanted": wanted},
         proposals=proposals,
-        slips=("casts", "order", "names"),
+        rival_kinds=("casts", "order", "names"),
     )
 
 
@@ -107,7 +115,9 @@ def _conversions(lineage: Lineage, odd: Step, source: Step, wanted: str) -> list
     if odd.dtype == "uint8" and "float" in wanted and span and (span.high or 0) > _MAX_BYTE / 2:
         scaled = edits.Wrap(source.stack, f"{{}}.{_CASTS[wanted]}() / {_MAX_BYTE}")
         # Values that fill the range of a byte were made bytes on purpose.
-        return [Proposal("Convert the bytes to floats from 0 to 1", [scaled], "nothing", doubt=-1)]
+        return [
+            Proposal("Convert the bytes to floats from 0 to 1", [scaled], "nothing", penalty=-1)
+        ]
     if wanted == "int64" and "float" in odd.dtype:  # this rounds, so it comes after any arithmetic
         if span is None or span.fractions:
             return []
@@ -122,9 +132,9 @@ def _conversions(lineage: Lineage, odd: Step, source: Step, wanted: str) -> list
     proposals = [Proposal(f"Convert it to {wanted} where it is made", [edit], "nothing")]
     if odd in lineage.operands and (is_exact or "float" in wanted):
         proposals += operand_edits.converted_where_used(lineage, odd, f"{{}}.{_CASTS[wanted]}()")
-    # NumPy's float64 needs no slip to explain it. Any other type may be the wrong tensor's.
-    doubt = 0.5 if odd.dtype == "float64" else 1.5
-    return [dataclasses.replace(each, doubt=doubt) for each in proposals]
+    # NumPy's float64 needs no mistake to explain it. Any other type may be the wrong tensor's.
+    penalty = 0.5 if odd.dtype == "float64" else 1.5
+    return [dataclasses.replace(each, penalty=penalty) for each in proposals]
 
 
 def _operands_in_backward(context: Context, lineage: Lineage | None) -> list[Step]:

@@ -6,6 +6,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_INDICES
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.rules.common import operands
+from gradclinic_worker.rules.libraries import model_sizes, samples, steps
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.fact import ValueSummary
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -28,6 +29,12 @@ _IGNORED = -100
     _BROKEN,
     _FIXED,
     causes=["dtype-mismatch", "shape-mismatch"],
+    refiners=[
+        model_sizes.table_too_small,
+        model_sizes.position_too_large,
+        steps.values_from_script,
+    ],
+    finders=[samples.length_too_large],
 )
 def check(context: Context) -> Iterator[Problem]:
     """An embedding with `n` rows takes the indices 0 to `n - 1`, and a model with `n` outputs takes
@@ -57,7 +64,7 @@ def check(context: Context) -> Iterator[Problem]:
         "largest_index": int(span.high or 0),
         **problem.evidence,
     }
-    problem.slips = ("order", "names", "sizes")
+    problem.rival_kinds = ("order", "names", "sizes")
     yield problem
 
 
@@ -124,13 +131,13 @@ def _enlarged(context: Context, weight: Step, more: int) -> list[Proposal]:
     calls = context.outline.calls("*unique", "set")
     counts = [each.at for each in calls if each.word != "set" or each.parent.word == "len"]
     changes = [*(edits.Restate(at, identities.LARGEST_ID) for at in counts[:3]), edit]
-    # One row too few is a common slip. Many too few say that another size was meant.
-    doubts = [*[1.5] * len(counts[:3]), 2.0 if more == 1 else 3.5]
+    # One row too few is a common mistake. Many too few say that another size was meant.
+    penalties = [*[1.5] * len(counts[:3]), 2.0 if more == 1 else 3.5]
     return [
         Proposal(
-            "Make the layer large enough for the largest index", [each], "nothing", doubt=doubt
+            "Make the layer large enough for the largest index", [each], "nothing", penalty=penalty
         )
-        for each, doubt in zip(changes, doubts, strict=True)
+        for each, penalty in zip(changes, penalties, strict=True)
     ]
 
 

@@ -6,10 +6,11 @@ from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_SHAPES, ABOUT_STATE_OR_MASK
 from gradclinic_worker.catalog.shapes import BATCH_OF_ONE, IMAGE_TOO_SMALL
-from gradclinic_worker.edits import Proposal, doubts
+from gradclinic_worker.edits import Proposal, penalties
 from gradclinic_worker.model.wording import format_shape, sentence_case
 from gradclinic_worker.rules.common import broadcasting, operand_edits, operands
-from gradclinic_worker.rules.rule import ANY_SLIP, FixRules, Problem, rule
+from gradclinic_worker.rules.libraries import model_sizes, samples, steps
+from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.rules.tensors import batches
 from gradclinic_worker.trace.lineage import Lineage, Step
 
@@ -38,6 +39,8 @@ _INPUT_SIZES = {
     _FIXED,
     causes=["bad-sample"],
     fix=FixRules(signs_of_a_wrong_edit=["shape-mismatch", "silent-broadcast"]),
+    finders=[model_sizes.input_of_another_size, samples.samples_differ],
+    refiners=[model_sizes.labels_of_another_task, steps.data_from_script],
 )
 def check(context: Context) -> Iterator[Problem]:
     """An operation got tensors whose shapes it cannot combine. The mistake is usually not on the
@@ -62,7 +65,7 @@ def check(context: Context) -> Iterator[Problem]:
     )
     problem.related.append((context.error_at, f"{operands.failed_operation(lineage)} fails here"))
     problem.evidence = operands.figures(lineage)
-    problem.slips = ANY_SLIP
+    problem.rival_kinds = ("order", "names", "sizes", "settings", "layout")
     yield problem
 
 
@@ -83,9 +86,9 @@ def _wrong_layout(context: Context, lineage: Lineage, data: list[Step]) -> Probl
         edit: edits.Edit = edits.WrapOperand(failure.stack, -1, "{}" + repair)
         # A column of results may now meet a row of targets, which is the same fault.
         is_column = repair == ".reshape(-1, 1)"
-        doubt = 2.0 if made.verb in ("permute", "transpose") else 1.0  # better to fix that call
+        penalty = 2.0 if made.verb in ("permute", "transpose") else 1.0  # better to fix that call
         summary = f"Apply `{repair}` to the input"
-        proposals.append(Proposal(summary, [edit], "nothing", uncovers=is_column, doubt=doubt))
+        proposals.append(Proposal(summary, [edit], "nothing", uncovers=is_column, penalty=penalty))
     if repair == ".flatten(1)":
         edit = edits.InsertArgument(layer.made, "nn.Flatten()")
         proposals.append(Proposal("Flatten first", [edit]))
@@ -147,7 +150,7 @@ def _wrong_layer(context: Context, lineage: Lineage, data: list[Step]) -> Proble
         edit = edits.SetArgument(layer.made, keyword, str(shape[axis]), position=0)
         # The rivals have better forms of it. This is for a script that is too slow to run them.
         summary = f"Make the layer for {shape[axis]} inputs"
-        proposals = [Proposal(summary, [edit], "nothing", doubt=doubts.CEILING)]
+        proposals = [Proposal(summary, [edit], "nothing", penalty=penalties.CEILING)]
     return Problem(
         "error",
         layer.made.at,

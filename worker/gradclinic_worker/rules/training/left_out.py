@@ -3,7 +3,7 @@
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.edits import Proposal, doubts
+from gradclinic_worker.edits import Proposal, penalties
 from gradclinic_worker.model.location import NOWHERE
 from gradclinic_worker.rules.common import unregistered_layers
 from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES, Suspect, names_of, warning
@@ -90,8 +90,8 @@ def explain(
         elif owner and not (misdirected or starved) and _may_be_fixed(left[0], outside, lineage):
             edit = edits.Insert(born, "after", f"{owner}.requires_grad_(False)")
             # It leaves the losses as they were, and here that is no evidence for it.
-            summary, doubt = f"Keep `{owner}` fixed", 1 + doubts.CHANGES_EARLIER_LOSSES
-            fixed = Proposal(summary, [edit], may_cut=True, doubt=doubt, stands_alone=True)
+            summary, penalty = f"Keep `{owner}` fixed", 1 + penalties.CHANGES_EARLIER_LOSSES
+            fixed = Proposal(summary, [edit], may_cut=True, penalty=penalty, stands_alone=True)
             problem.proposals += [fixed] * bool(born and is_second_model)
         for store in context.outline.assignments(owner) if owner and starved else ():
             if store.at > made and store in given.siblings:

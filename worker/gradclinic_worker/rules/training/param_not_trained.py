@@ -10,6 +10,7 @@ from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.model.location import NOWHERE, Location
 from gradclinic_worker.rules.common import graph_cuts, sampling, unregistered_layers
 from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES, Suspect, names_of, warning
+from gradclinic_worker.rules.libraries import accumulation, adapters, steps
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.rules.training import left_out, outside_loop, updates
 from gradclinic_worker.source.nodes import LOOPS, first
@@ -49,6 +50,15 @@ _FLAT = ("round", "sign", "floor", "ceil", "trunc", "sgn")
     _FIXED,
     fix=FixRules(reaches_every_weight=True),
     depends_on="loop",
+    finders=[
+        accumulation.cleared_too_soon,
+        accumulation.never_accumulates,
+        accumulation.divided_twice,
+        adapters.new_head_frozen,
+        steps.step_gives_no_loss,
+        steps.no_optimizer_given,
+    ],
+    refiners=[adapters.optimizer_before_adapter, steps.rate_in_arguments, steps.part_left_out],
 )
 def check(context: Context) -> Iterator[Problem]:
     """The script runs and the loss may even fall, but some weights keep their first values. There

@@ -23,42 +23,7 @@ GRADIENTS_OFF = Wording(
     r"disabled)|(?:turns? off|disabl\w+) (?:\w+ )?(?:grad|autograd)|requires_grad_?\W+False"
 )
 
-_NOT_SEEN = (
-    "What it does not see is not trained, moved or saved with it. To check, print the names in "
-    "`named_parameters()`."
-)
-# These show in the code alone, whatever the author says.
-LOST_WEIGHTS = (
-    TorchMessage(
-        "param-not-trained",
-        "",
-        "This constructor never runs, so the module has no layers.",
-        "Write `__init__` with two underscores on each side, also after `super()`.",
-        suspects=(
-            Suspect(
-                r"^def (?:_init_|__init|_init__|__int__)\(self",
-                "must be spelled `__init__`",
-                when=r"^(?![\s\S]*def __init__)[\s\S]*nn\.Module",
-            ),
-        ),
-    ),
-    TorchMessage(
-        "param-not-trained",
-        "",
-        "The module does not see the layers in a plain list or dictionary.",
-        f"{_NOT_SEEN} Use `nn.ModuleList` or `nn.ModuleDict`.",
-        suspects=("listed-layers",),
-    ),
-    TorchMessage(
-        "param-not-trained",
-        "",
-        "If this call changes the device or the type, the module does not see this weight.",
-        f"{_NOT_SEEN} Call `nn.Parameter` last.",
-        suspects=(suspects.CONVERTED,),
-    ),
-)
-
-COMPLAINTS = (
+DESCRIBED_PROBLEMS = (
     TorchMessage(
         "no-grad-path",
         NO_LEARNING.pattern,

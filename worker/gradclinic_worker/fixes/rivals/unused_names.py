@@ -13,7 +13,7 @@ _LOOPS = (ast.For, ast.While)
 
 
 @dataclass(frozen=True)
-class Leftover:
+class UnusedName:
     name: str
     kind: Literal["own", "global", "unpacked"]
     """Of a function or a class; of the top level; or one of several results, as an LSTM's state."""
@@ -23,13 +23,13 @@ class Leftover:
 class _Part:
     """What one outermost function, or all the code around those, adds to the whole."""
 
-    unused: list[Leftover]
+    unused: list[UnusedName]
     free_names: set[str]
     read_attributes: set[str]
     own_attributes: list[ast.Attribute]
 
 
-class Leftovers:
+class UnusedNames:
     """An edit changes one part, and reading a whole project again for each would take too long."""
 
     def __init__(self, text: str) -> None:
@@ -49,7 +49,7 @@ class Leftovers:
         self._parts |= {span: _of_function(each) for span, each in self._functions.items()}
         self.characters_read = 0
 
-    def after(self, splices: Iterable[Splice] = ()) -> list[Leftover]:
+    def after(self, splices: Iterable[Splice] = ()) -> list[UnusedName]:
         by_part: dict[tuple[int, int] | None, list[Splice]] = {}
         for start, end, new in splices:
             span = next((s for s in self._functions if s[0] <= start and end <= s[1]), None)
@@ -64,7 +64,7 @@ class Leftovers:
         read = set().union(*(each.read_attributes for each in parts.values()))
         attributes = (each for part in parts.values() for each in part.own_attributes)
         found = [
-            Leftover(f"self.{each.attr}", "own") for each in attributes if each.attr not in read
+            UnusedName(f"self.{each.attr}", "own") for each in attributes if each.attr not in read
         ]
         for span, part in parts.items():
             found += [each for each in part.unused if span or each.name not in shared]
@@ -94,7 +94,7 @@ def _part(top: ast.AST, free_names: set[str]) -> _Part:
     )
 
 
-def _in_scope(scope: ast.AST, parents: dict[ast.AST, ast.AST]) -> Iterator[Leftover]:
+def _in_scope(scope: ast.AST, parents: dict[ast.AST, ast.AST]) -> Iterator[UnusedName]:
     own = list(_walk(scope))
     inner = [each for each in own if isinstance(each, _FUNCTIONS)]
     shared = {name for function in inner for name in _free_names(function)}
@@ -105,7 +105,7 @@ def _in_scope(scope: ast.AST, parents: dict[ast.AST, ast.AST]) -> Iterator[Lefto
     for node in own:
         if isinstance(node, ast.arg) and node.arg not in shared:
             if not any(_reads(each, parents) for each in by_name.get(node.arg, ())):
-                yield Leftover(node.arg, "own")
+                yield UnusedName(node.arg, "own")
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             statement = _statement_of(node, parents)
             if node.id in shared or not isinstance(statement, ast.Assign):
@@ -113,7 +113,7 @@ def _in_scope(scope: ast.AST, parents: dict[ast.AST, ast.AST]) -> Iterator[Lefto
             if not _is_read(statement, by_name[node.id], parents):
                 is_alone = node in statement.targets or isinstance(statement.value, ast.Tuple)
                 is_global = isinstance(scope, ast.Module) and parents[statement] is scope
-                yield Leftover(
+                yield UnusedName(
                     node.id, "unpacked" if not is_alone else "global" if is_global else "own"
                 )
 

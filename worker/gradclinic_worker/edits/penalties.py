@@ -1,15 +1,15 @@
 """How much speaks against an edit, as the explanation of an error.
 
-The slip that the edit undoes has a doubt of its own: about 1 for a common one, such as two swapped
-arguments, and 3 for a size that is simply another number. The evidence adds to it.
+The mistake that the edit undoes has a penalty of its own: about 1 for a common one, such as two
+swapped arguments, and 3 for a size that is simply another number. The evidence adds to it.
 """
 
 from gradclinic_worker.trace.screening import Oddity
 
 MARGIN = 1.0
-"""An edit is singled out if every edit that behaves otherwise has this much more doubt."""
+"""An edit is singled out if every edit that behaves otherwise has a penalty this much higher."""
 CEILING = 5.0
-"""From here on, a slip that we have no edit for is likelier than this one."""
+"""From here on, a mistake that we have no edit for is likelier than this one."""
 CEILING_OF_SEVERAL = 4.5
 """For the sum, if several edits had rivals. Two guesses can make almost any script run."""
 FURTHER_EDIT = 4.0
