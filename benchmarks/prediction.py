@@ -6,13 +6,16 @@ It checks what the estimate takes from torch itself: shapes, and when each tenso
 model of the GPU's kernels is off, so it does not check that.
 """
 
+import math
 import statistics
 
 from gradclinic_worker.analysis.prediction import estimator_for
 from gradclinic_worker.fragments.preparation import Prepared
 from gradclinic_worker.model.submission import Options
 from gradclinic_worker.model.wording import format_bytes
+from gradclinic_worker.runs.launcher import Launcher
 from gradclinic_worker.runs.run import Run
+from gradclinic_worker.runs.runner import Runner
 from gradclinic_worker.sandbox import Sandbox
 from gradclinic_worker.source.project import Project
 
@@ -67,7 +70,7 @@ LOOPS = {
 def measure(code: str, sandbox: Sandbox) -> tuple[int, int]:
     """The measured peak and the estimated one."""
     project = Project(code, Prepared.untouched(code).lines)
-    run = Run(project, Options(timeout_s=120, fix=False), sandbox, lambda _: None, lambda: False)
+    run = Run(Launcher(project, Options(timeout_s=120, fix=False), Runner(sandbox, math.inf)))
     estimate = estimator_for(run).estimate("host")
     if run.outcome != "ok" or estimate is None or not estimate.is_complete:
         raise RuntimeError(f"This script did not run to its end:\n{code}")

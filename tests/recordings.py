@@ -26,6 +26,10 @@ class RecordedSandbox:
     def __getattr__(self, name):
         return getattr(self._sandbox, name)
 
+    def has_room_for(self, limits):
+        """A run that was only expected has no recording."""
+        return False
+
     def run(self, request, limits, is_cancelled=lambda: False):
         if "function" in request:
             return self._sandbox.run(request, limits, is_cancelled)

@@ -1,3 +1,4 @@
+import math
 import textwrap
 
 import pytest
@@ -5,8 +6,8 @@ import pytest
 from gradclinic_worker.analysis.estimate import Estimator
 from gradclinic_worker.fragments.preparation import Prepared
 from gradclinic_worker.model.submission import Options
-from gradclinic_worker.runs.device import Device
 from gradclinic_worker.runs.launcher import Launcher
+from gradclinic_worker.runs.runner import Runner
 from gradclinic_worker.source.project import Project
 
 IMPORTS = "import torch, torch.nn as nn, torch.nn.functional as F\n"
@@ -19,7 +20,7 @@ def estimate(sandbox):
     def run(code):
         text = IMPORTS + textwrap.dedent(code).lstrip("\n")
         project, options = Project(text, Prepared.untouched(text).lines), Options()
-        device = Device.choose(project, options, None)
-        return Estimator(Launcher(project, options, sandbox, lambda: False, device), 60).on_gpu()
+
+        return Estimator(Launcher(project, options, Runner(sandbox, math.inf)), 60).on_gpu()
 
     return run

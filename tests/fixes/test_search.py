@@ -1,6 +1,6 @@
 from gradclinic_worker.fixes import search
 from gradclinic_worker.model.submission import Options, Submission
-from gradclinic_worker.pipeline import diagnosis, time_bounds
+from gradclinic_worker.pipeline import diagnosis
 from tests.fixes.scripts import CRITIC, CUT_LOSS, CYCLE, HIDDEN_STATE, PILE
 
 
@@ -31,13 +31,6 @@ def test_the_budget_of_runs_ends_the_search_without_a_verified_fix(recorded, mon
 def test_no_candidate_runs_once_the_time_is_spent(recorded, monkeypatch):
     monkeypatch.setattr(search, "search_budget_s", lambda _: -1)
     assert recorded(CUT_LOSS, fix=True).findings[0].fix is None
-
-
-def test_the_bound_on_a_job_allows_for_the_search():
-    with_fixes, without = (
-        time_bounds.longest_job_s(Options(fix=each), 0) for each in (True, False)
-    )
-    assert with_fixes - without > search.search_budget_s(Options())
 
 
 def test_a_fix_keeps_comments_and_the_tempting_edit_is_explained(recorded):

@@ -1,6 +1,7 @@
 """Edits that run and are wrong. Each is given as much leeway as any proposal can ask for."""
 
 import functools
+import math
 from dataclasses import replace
 
 import pytest
@@ -13,6 +14,7 @@ from gradclinic_worker.model.submission import Options
 from gradclinic_worker.runs import launcher
 from gradclinic_worker.runs import run as runs
 from gradclinic_worker.runs.run import Run
+from gradclinic_worker.runs.runner import Runner
 from gradclinic_worker.source.draft import Line
 from gradclinic_worker.source.project import Project
 from gradclinic_worker.trace.reader import read_trace
@@ -28,7 +30,7 @@ FED = "parameters with finite gradients"
 def trial_of(sandbox, text):
     lines = [Line(number, line) for number, line in enumerate(text.split("\n"), 1)]
     project = Project(text, lines)
-    return Trial(Run(project, Options(), sandbox, lambda _: None, lambda: False))
+    return Trial(Run(launcher.Launcher(project, Options(), Runner(sandbox, math.inf))))
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import pytest
 
 from gradclinic_worker.model.errors import SandboxUnavailableError
 from gradclinic_worker.model.submission import Options
-from gradclinic_worker.pipeline.time_bounds import longest_job_s
+from gradclinic_worker.runs.runner import longest_job_s
 from gradclinic_worker.sandbox import Sandbox, bubblewrap, remedies
 from gradclinic_worker.sandbox.server import BOOT_PATIENCE_S
 from tests.sandbox.helpers import output_of_owner, skip_without_landlock

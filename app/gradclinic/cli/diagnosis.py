@@ -30,7 +30,7 @@ def obtain(code: bytes, bundle: Bundle, job: Job, **options: Any) -> Report:
     with terminal.progress(job.quiet) as say:
 
         def tell(progress: Progress) -> None:
-            say(progress.message)
+            say(progress.message, stays=bool(progress.findings))
 
         if server is None:
             require_full_install()

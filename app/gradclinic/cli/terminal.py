@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 import typer
 from rich.console import Console
@@ -60,15 +60,31 @@ def fail(message: str, status: int = EXIT_NOT_DIAGNOSED) -> NoReturn:
     raise typer.Exit(status)
 
 
+class Say(Protocol):
+    def __call__(self, message: str, *, stays: bool = False) -> None:
+        """A message that `stays`, such as a finding, remains in view below the later ones."""
+
+
+def in_place(show: Callable[[str], object]) -> Say:
+    """For a display that each message writes over."""
+    lines = ["", ""]
+
+    def say(message: str, *, stays: bool = False) -> None:
+        lines[stays] = inert(message)
+        show("\n".join(filter(None, lines)))
+
+    return say
+
+
 @contextmanager
-def progress(quiet: bool = False) -> Iterator[Callable[[str], None]]:
+def progress(quiet: bool = False) -> Iterator[Say]:
     """Yield a function that says on standard error what is going on."""
     console = Console(stderr=True)
     if quiet:
-        yield lambda message: None
+        yield lambda message, stays=False: None
     elif sys.stderr.isatty() and not console.is_dumb_terminal:
         spinner = "dots" if console.encoding.startswith("utf") else "line"
         with console.status("", spinner=spinner) as status:
-            yield lambda message: status.update(Text(inert(message)))
+            yield in_place(lambda text: status.update(Text(text)))
     else:
-        yield lambda message: typer.echo(inert(message), err=True)
+        yield lambda message, stays=False: typer.echo(inert(message), err=True)

@@ -101,7 +101,7 @@ class GradclinicMagics(Magics):
             print(inert(list_sent(bundle)), file=sys.stderr)
         with showing.progress(has_page=self._has_page) as say:
             options["on_progress"] = lambda progress: say(
-                in_words(progress.message, replay.named_cells)
+                in_words(progress.message, replay.named_cells), stays=bool(progress.findings)
             )
             report = diagnose_at(flags.server and _unquoted(flags.server), code, bundle, **options)
         showing.show(report, replay, has_page=self._has_page)

@@ -1,7 +1,7 @@
 """The report and the progress, in a notebook's page or in a terminal."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from IPython.display import display
@@ -12,7 +12,6 @@ from rich.text import Text
 from gradclinic.cli import terminal
 from gradclinic.notebook.replay import Replay, cell_name
 from gradclinic.render.cells import by_cell
-from gradclinic.render.inert import inert
 from gradclinic.render.text import render_text
 from gradclinic.render.text.sheet import Sheet
 from gradclinic_worker.model.report import Finding, Report
@@ -82,13 +81,13 @@ def _allow_for_repeats(finding: Finding, repeats: Mapping[int, int]) -> None:
 
 
 @contextmanager
-def progress(*, has_page: bool) -> Iterator[Callable[[str], None]]:
+def progress(*, has_page: bool) -> Iterator[terminal.Say]:
     if not has_page:
         with terminal.progress() as say:
             yield say
         return
     line = display({"text/plain": ""}, raw=True, display_id=True)
     try:
-        yield lambda message: line.update({"text/plain": inert(message)}, raw=True)
+        yield terminal.in_place(lambda text: line.update({"text/plain": text}, raw=True))
     finally:
         line.update({"text/plain": ""}, raw=True)

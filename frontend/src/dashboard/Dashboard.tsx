@@ -16,6 +16,7 @@ import { useCommands } from "./useCommands";
 import { useNotice } from "./useNotice";
 import { usePageEvents } from "./usePageEvents";
 import { useRuns } from "./useRuns";
+import { Waiting } from "./Waiting";
 import { Welcome } from "./Welcome";
 
 export function Dashboard() {
@@ -129,15 +130,11 @@ export function Dashboard() {
           {progress ?? (report && headline(report))}
         </div>
         {progress ? (
-          <div class="progress">
-            <span class="spinner" />
-            <Prose text={`${progress}…`} />
-            {runs.cancel && (
-              <button class="button" onClick={() => attempt(runs.cancel!)}>
-                Cancel
-              </button>
-            )}
-          </div>
+          <Waiting
+            progress={progress}
+            findings={runs.foundSoFar}
+            onCancel={runs.cancel ? () => attempt(runs.cancel!) : undefined}
+          />
         ) : trouble ? (
           <div class="progress">
             <p class="error" role="alert">

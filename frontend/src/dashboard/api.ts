@@ -1,4 +1,4 @@
-import type { Report, RulePage } from "../report";
+import type { Finding, Report, RulePage } from "../report";
 import type { Given, Refusal } from "./options";
 import { apiKey, findRun } from "./storage";
 
@@ -79,8 +79,15 @@ export const forumReply = async (id: string) => (await request(`${jobPath(id)}/r
 export const rulePages = async (): Promise<RulePage[]> => (await request("/rules.json")).json();
 
 /** Tells what a job is doing, until `signal` says to stop. */
-export function followProgress(id: string, say: (message: string) => void, signal: AbortSignal) {
+export function followProgress(
+  id: string,
+  say: (message: string, findings: Finding[]) => void,
+  signal: AbortSignal,
+) {
   const events = new EventSource(`${jobPath(id)}/events`);
-  events.addEventListener("progress", (event) => say(JSON.parse(event.data).message));
+  events.addEventListener("progress", (event) => {
+    const { message, findings } = JSON.parse(event.data);
+    say(message, findings ?? []);
+  });
   signal.addEventListener("abort", () => events.close());
 }

@@ -1,4 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
+import type { Finding } from "../report";
 import { headline } from "../verdict";
 import { shorten } from "../wording";
 import { ApiError, followProgress, getJob, isOpen, type Job } from "./api";
@@ -18,6 +19,7 @@ interface Watch {
   job?: Job;
   /** Set until the job has ended. */
   progress?: string;
+  foundSoFar?: Finding[];
   error?: Error;
 }
 
@@ -53,7 +55,13 @@ async function untilEnd(
   signal: AbortSignal,
 ) {
   let job: Job | undefined;
-  const say = (progress: string) => update({ job, progress });
+  let [progress, foundSoFar] = ["", [] as Finding[]];
+  const say = (message: string, findings: Finding[] = []) => {
+    // The message that brings findings only repeats the first of them.
+    if (findings.length) foundSoFar = findings;
+    else progress = message;
+    update({ job, progress, foundSoFar });
+  };
   for (;;) {
     try {
       const isFollowing = job !== undefined;

@@ -17,7 +17,7 @@ export function useRuns() {
   /** What this page sent last, and the run that it fixes, if it is a fix. */
   const [sent, setSent] = useState<{ id: string; draft: Draft; before?: Report } | null>(null);
   const [, redraw] = useReducer<number, void>((count) => count + 1, 0);
-  const { job, progress, error } = useJob(id);
+  const { job, progress, foundSoFar, error } = useJob(id);
 
   const own = sent?.id === id ? sent : null;
   const given = job ? drafts.draftOf(job) : (own?.draft ?? drafts.EMPTY);
@@ -100,6 +100,7 @@ export function useRuns() {
     draft,
     before: own?.before,
     progress: isSending ? "Sending" : progress,
+    foundSoFar: (!isSending && foundSoFar) || [],
     error,
     cancel: id && !isSending ? () => api.cancel(id) : null,
     open,

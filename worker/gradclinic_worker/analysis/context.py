@@ -39,8 +39,10 @@ _NOT_FINITE = re.compile(r"(?<![A-Za-z])(nan|inf)(?![A-Za-z])")
 
 
 class Context:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, *, is_only_the_start: bool = False) -> None:
+        """`is_only_the_start`: the run was cut short on purpose, while the real one goes on."""
         self.run = run
+        self._is_only_the_start = is_only_the_start
         self.error = run.error if run.outcome == "exception" else None
         self.error_at = self.error.at if self.error else NOWHERE
         self.codes_found: set[str] = set()
@@ -79,6 +81,10 @@ class Context:
     @property
     def ran_through(self) -> bool:
         """It ran long enough for what did not happen to mean something."""
+        return self._raised_nothing and not self._is_only_the_start
+
+    @property
+    def _raised_nothing(self) -> bool:
         return self.run.outcome in ("ok", "timeout") and self.run.trace.end is not None
 
     # ---- Words
@@ -108,6 +114,8 @@ class Context:
         # A run that times out is judged on the passes that were watched, and says so.
         if "rested" in self.run.memory_facts.gaps and self.run.outcome != "timeout":
             found.append("recording it took too much time, and was stopped before the end")
+        if self.run.runner.has_run_out:
+            found.append("the job had used up its time")
         if self.run.experiments.ran_out_of_time:
             found.append("its experiments ran out of time")
         for purpose, trace in self._replays.items():
@@ -143,7 +151,7 @@ class Context:
     @cached_property
     def audit(self) -> Trace:
         """A look at a run that raised nothing, for what goes wrong in silence."""
-        if not self.ran_through or not self.run.memory.peak_bytes:
+        if not self._raised_nothing or not self.run.memory.peak_bytes:
             return Trace()
         lenses: list[AnyLens] = [self.audit_lens]
         if self.run.functions:

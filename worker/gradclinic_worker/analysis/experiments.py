@@ -152,6 +152,7 @@ def lens_for(run: Run, learning: Learning) -> OutcomeLens | None:
 
 
 def _outcomes(run: Run, edited: Project, lens: OutcomeLens) -> tuple[Outcome, Outcome] | None:
+    run.experiments.expect(run.project, lens)
     after = run.experiments.outcome(edited, lens)
     before = after and run.experiments.outcome(run.project, lens)
     return (before, after) if before and after else None

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from gradclinic_worker.analysis.estimate import GPUS, Estimate, Estimator, context_bytes
 from gradclinic_worker.fit.largest_batch import BatchSearch
-from gradclinic_worker.fit.options import OptionSearch, outline_of
+from gradclinic_worker.fit.options import OptionSearch
 from gradclinic_worker.model.report import Fit, FitCard, FitLine, FitShares
 from gradclinic_worker.model.submission import Options
 from gradclinic_worker.model.wording import fit_headline
+from gradclinic_worker.runs.parsing import outline_of
 
 _NO_FACTS = "The run on fake tensors broke off, so nothing was counted."
 _EVERYTHING_ON_GPU = "The script puts nothing on a GPU, so all its tensors were counted."
@@ -27,7 +28,7 @@ def build_fit(estimator: Estimator, estimate: Estimate | None, say: Callable[[st
         return fit.model_copy(update={"gaps": gaps or ["The script makes no tensors."]})
     _add_figures(fit, estimate)
     say(fit_headline(fit))
-    outline = outline_of(estimate.project, estimator.launcher.sandbox)
+    outline = outline_of(estimate.project, estimator.launcher.runner, estimate.project.imported)
     search = BatchSearch(estimator, estimate)
     if estimate.is_complete:
         search.run(outline)

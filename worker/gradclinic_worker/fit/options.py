@@ -9,21 +9,13 @@ from gradclinic_worker.fit.ideas import KINDS, Idea, Ideas
 from gradclinic_worker.fit.largest_batch import BatchSearch
 from gradclinic_worker.fixes.scaled_down import ScaledDown
 from gradclinic_worker.model.report import Check, FitOption, FitOptionKind
-from gradclinic_worker.runs.experiments import REWRITE
-from gradclinic_worker.sandbox import Sandbox
-from gradclinic_worker.sandbox.confined import call_confined
-from gradclinic_worker.source.flattening import flatten
+from gradclinic_worker.runs.parsing import outline_of, rewritten
 from gradclinic_worker.source.outline import Outline
 from gradclinic_worker.source.project import Project
 
 _LEAST_SAVING = 0.02
 _MAX_COMBINED = 4
 _PROOFS_SHARE = 0.85
-
-
-def outline_of(project: Project, sandbox: Sandbox) -> Outline:
-    texts = {name: project.texts[name] for name in project.imported}
-    return Outline(texts, lambda texts: call_confined(sandbox, flatten, texts=texts))
 
 
 @dataclass
@@ -129,16 +121,14 @@ class OptionSearch:
 
     def _outline(self, project: Project) -> Outline:
         if (key := repr(project.texts)) not in self._outlines:
-            self._outlines[key] = outline_of(project, self._estimator.launcher.sandbox)
+            self._outlines[key] = outline_of(
+                project, self._estimator.launcher.runner, project.imported
+            )
         return self._outlines[key]
 
     def _rewritten(self, project: Project, idea: Idea) -> Project | None:
-        edits = [each.as_json() for each in idea.edits]
-        files = {each["file"] for each in edits}
-        texts = {name: text for name, text in project.texts.items() if name in files}
-        sandbox = self._estimator.launcher.sandbox
-        changes = call_confined(sandbox, REWRITE, texts=texts, proposals=[edits])
-        return project.edited(changes[0]) if changes and changes[0] else None
+        [changes] = rewritten(project, self._estimator.launcher.runner, [idea.edits])
+        return project.edited(changes) if changes else None
 
     def _smaller_batch(self) -> list[_Edited]:
         search, size = self._search, self._search.largest

@@ -8,15 +8,13 @@ from pydantic import BaseModel
 
 from gradclinic_worker.catalog.details import ABOUT_SHAPES
 from gradclinic_worker.edits import Proposal, penalties
-from gradclinic_worker.fixes import clues
+from gradclinic_worker.fixes.clues import Clues
 from gradclinic_worker.fixes.rivals.listing import list_rivals
 from gradclinic_worker.fixes.rivals.source import Rival
 from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.model.location import NOWHERE, Location
 from gradclinic_worker.model.wording import listed
 from gradclinic_worker.rules.rule import Problem
-from gradclinic_worker.sandbox import Sandbox
-from gradclinic_worker.sandbox.confined import call_confined
 from gradclinic_worker.source.project import Changes
 from gradclinic_worker.trace.lens import ScreeningLens
 from gradclinic_worker.trace.screening import Screened, are_close
@@ -34,7 +32,8 @@ class _Unused(BaseModel):
     penalty: float
     now_used: list[str]
     now_unused: list[str]
-    tensors: list[str]
+    variables: list[str]
+    """All that are unused after the edit."""
 
 
 class _ListedRival(BaseModel):
@@ -88,9 +87,10 @@ class Entry:
 
 
 class Contest:
-    def __init__(self, before: Trial, problem: Problem, own: list[Entry], sandbox: Sandbox) -> None:
+    def __init__(self, before: Trial, problem: Problem, own: list[Entry]) -> None:
         self._run = before.run
         self._problem = problem
+        self._clues = Clues(before, problem)
         self._most_backwards = before.effects.backwards + _SCREENED_BACKWARDS
         self._at_once = _MAX_AT_ONCE
         self._runs_left = MAX_SCREENINGS
@@ -98,7 +98,7 @@ class Contest:
         self.screened_count = 0
         self.untried_penalty = math.inf
         """The least penalty of a rival that could not be run."""
-        entries = self._entries(before, own, sandbox)
+        entries = self._entries(own)
         hopeless = penalties.CEILING + penalties.MARGIN
         self._waiting = sorted((e for e in entries if e.penalty < hopeless), key=self._rank)
 
@@ -170,13 +170,12 @@ class Contest:
         error = self._run.error
         return entry.penalty, line != self._problem.at, error is not None and line != error.at
 
-    def _entries(self, before: Trial, own: list[Entry], sandbox: Sandbox) -> Iterator[Entry]:
+    def _entries(self, own: list[Entry]) -> Iterator[Entry]:
         project = self._run.project
         own = [replace(each, penalty=each.proposal.penalty) for each in own]
         edited = {name for each in own for name in each.changes}
-        joined, found = clues.gather(before, self._problem, edited) or (None, None)
-        raw = joined and call_confined(
-            sandbox,
+        joined, found = self._clues.gather(edited) or (None, None)
+        raw = joined and self._run.runner.call(
             list_rivals,
             text=joined.text(),
             kinds=self._problem.rival_kinds,
@@ -190,24 +189,25 @@ class Contest:
         listing = _Listing.model_validate(raw)
         if listing.cut_at_penalty is not None:
             self.untried_penalty = listing.cut_at_penalty
-        yield from map(_with_unused_names, own, listing.proposed)
+        yield from map(self._with_unused_names, own, listing.proposed)
         for rival, unused in ((each.rival, each.unused) for each in listing.rivals):
             at = joined.location_of(rival.line)
             if project.place(at)["line"]:  # else it is in a line that we added
                 proposal = Proposal(rival.summary, [], "nothing")
                 entry = Entry(proposal, joined.changes(rival.splices), rival.penalty, rival, at)
-                yield _with_unused_names(entry, unused)
+                yield self._with_unused_names(entry, unused)
 
-
-def _with_unused_names(entry: Entry, unused: _Unused) -> Entry:
-    used, left = (listed([f"`{n}`" for n in each]) for each in (unused.now_used, unused.now_unused))
-    return replace(
-        entry,
-        penalty=entry.penalty + unused.penalty,
-        support=(f"the script makes {used} and never uses it",) if used else (),
-        objections=(f"{left} is no longer used",) if left else (),
-        unused_tensors=tuple(unused.tensors),
-    )
+    def _with_unused_names(self, entry: Entry, unused: _Unused) -> Entry:
+        used, left = (
+            listed([f"`{n}`" for n in each]) for each in (unused.now_used, unused.now_unused)
+        )
+        return replace(
+            entry,
+            penalty=entry.penalty + unused.penalty,
+            support=(f"the script makes {used} and never uses it",) if used else (),
+            objections=(f"{left} is no longer used",) if left else (),
+            unused_tensors=tuple(filter(self._clues.is_tensor, unused.variables)),
+        )
 
 
 def _weighed(entry: Entry, result: Screened, original: Screened) -> Entry:

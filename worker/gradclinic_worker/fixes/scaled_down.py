@@ -18,7 +18,6 @@ from gradclinic_worker.trace.lens import EffectsLens, FailureLens
 
 NAME = "scaled-down run"
 LIMITS = Limits(timeout_s=3, memory_bytes=2**30)
-MAX_SCALES = 5
 _SMALL_BYTES = 20_000_000
 # Room for another order of summation, in float32 and in half precision.
 _TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2

@@ -13,11 +13,10 @@ from gradclinic_worker.fixes.trial import Attempt, Trial
 from gradclinic_worker.model.report import Check
 from gradclinic_worker.model.submission import Options
 from gradclinic_worker.rules.rule import Problem
-from gradclinic_worker.runs.experiments import REWRITE
+from gradclinic_worker.runs.launcher import Launcher
+from gradclinic_worker.runs.parsing import rewritten
 from gradclinic_worker.runs.run import Run
-from gradclinic_worker.sandbox import Sandbox
-from gradclinic_worker.sandbox.confined import call_confined
-from gradclinic_worker.source.project import Project
+from gradclinic_worker.trace.lens import ScopeLens
 from gradclinic_worker.trace.screening import are_close
 
 MAX_CANDIDATES = 12
@@ -80,11 +79,11 @@ class _Move:
 
 
 class Search:
-    def __init__(self, start: Trial, sandbox: Sandbox, run: Callable[[Project, str], Run]) -> None:
-        """`run` is given an edited program, and the summary of its last edit."""
+    def __init__(self, start: Trial, announce: Callable[[str], None]) -> None:
+        """`announce` is given the summary of each edit that is tried."""
         self._start = start
-        self._sandbox = sandbox
-        self._run = run
+        self._announce = announce
+        self._popular: Entry | None = None
         self._runs = [start.run]
         self._end_s = start.run.spent_s + search_budget_s(start.run.options)
         self._moves: list[tuple[float, int, _Move]] = []
@@ -119,12 +118,13 @@ class Search:
         )
 
     def rejected_popular_edit(self, problem: Problem) -> Candidate | None:
-        for entry in self._entries(self._start, [*filter(None, [problem.popular_edit])]):
-            has_room = self._time_left_s > 0 and len(self._runs) <= MAX_CANDIDATES
-            if has_room and (attempt := self._attempt(self._start, problem, entry)):
-                candidate = Candidate((attempt,), verifier.verify([attempt]))
-                return None if candidate.passes_checks else candidate
-        return None
+        """After `best_fixes`."""
+        has_room = self._time_left_s > 0 and len(self._runs) <= MAX_CANDIDATES
+        attempt = has_room and self._popular and self._attempt(self._start, problem, self._popular)
+        if not attempt:
+            return None
+        candidate = Candidate((attempt,), verifier.verify([attempt]))
+        return None if candidate.passes_checks else candidate
 
     @property
     def _bound(self) -> float:
@@ -145,9 +145,15 @@ class Search:
         base = earlier.penalty + sum(_of_going_on(each.proposal) for each in earlier.attempts[-1:])
         if self._time_left_s <= 0:
             return
-        entries = self._entries(before, problem.proposals)
+        if problem.rival_kinds:
+            before.run.expect_look(ScopeLens(), before.run.limits.timeout_s)
+        popular = [] if earlier.attempts else [*filter(None, [problem.popular_edit])]
+        entries = self._entries(before, [*problem.proposals, *popular])
+        if entries and popular and entries[-1].proposal is popular[0]:
+            self._popular = entries.pop()
+            self._launcher_for(before, self._popular).expect_first_pass()
         if problem.has_rivals:
-            contest = Contest(before, problem, entries, self._sandbox)
+            contest = Contest(before, problem, entries)
             self._contests.append((base, contest))
             self._push(base + contest.next_penalty, _Move(earlier, problem, contest, base))
         else:
@@ -190,18 +196,19 @@ class Search:
 
     def _entries(self, before: Trial, proposals: list[Proposal]) -> list[Entry]:
         forms = [form or [] for each in proposals for form in (each.edits, each.exact_form)]
-        edits, project = [[each.as_json() for each in form] for form in forms], before.run.project
-        files = {each["file"] for form in edits for each in form}
-        texts = {name: text for name, text in project.texts.items() if name in files}
-        changes = forms and call_confined(self._sandbox, REWRITE, texts=texts, proposals=edits)
-        found = zip(proposals, (changes or ())[::2], (changes or ())[1::2], strict=False)
+        changes = rewritten(before.run.project, before.run.runner, forms)
+        found = zip(proposals, changes[::2], changes[1::2], strict=True)
         return [Entry(each, new, exact_changes=exact) for each, new, exact in found if new]
+
+    def _launcher_for(self, before: Trial, entry: Entry) -> Launcher:
+        return self._start.run.launcher.for_edit(before.run.project.edited(entry.changes))
 
     def _attempt(self, before: Trial, problem: Problem, entry: Entry) -> Attempt | None:
         project = before.run.project
         if any(each.project.texts == {**project.texts, **entry.changes} for each in self._runs):
             return None
-        run = self._run(project.edited(entry.changes), entry.proposal.summary)
+        self._announce(entry.proposal.summary)
+        run = Run(self._launcher_for(before, entry))
         self._runs.append(run)
         exact = project.edited(entry.exact_changes) if entry.exact_changes else None
         return Attempt(problem, entry.proposal, before, Trial(run), exact)

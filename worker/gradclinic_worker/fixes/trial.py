@@ -23,9 +23,13 @@ class Trial:
         self.context = Context(run)
 
     @cached_property
+    def problems_and_notes(self) -> list[Problem]:
+        """Finding them may take replays."""
+        return rules.find_problems(self.context)
+
+    @property
     def problems(self) -> list[Problem]:
-        """Those above a note. Finding them may take replays."""
-        return [each for each in rules.find_problems(self.context) if each.severity != "note"]
+        return [each for each in self.problems_and_notes if each.severity != "note"]
 
     @property
     def blind_spot(self) -> str | None:

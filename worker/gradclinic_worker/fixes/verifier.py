@@ -28,10 +28,13 @@ def verify(attempts: Sequence[Attempt]) -> list[Check]:
 def is_step_forward(attempt: Attempt) -> bool:
     """The edit fixes its own problem and harms nothing, so the next problem may be tried."""
     before, after = attempt.before, attempt.after
+    forward.expect(attempt)
+    if not ending.is_progress(attempt):
+        return False
     checks = _of_one_edit(attempt)
     if not attempt.proposal.uncovers:  # else `verify` judges these, once all is fixed
         checks += [*work.reach(before, after, [attempt.proposal]), *_steps([attempt])]
-    return all(check.passed for check in checks) and ending.is_progress(attempt)
+    return all(check.passed for check in checks)
 
 
 def _steps(attempts: Sequence[Attempt]) -> list[Check]:

@@ -24,7 +24,7 @@ from gradclinic_worker.model.errors import (
     SandboxUnavailableError,
 )
 from gradclinic_worker.pipeline.diagnosis import diagnose
-from gradclinic_worker.pipeline.time_bounds import longest_job_s
+from gradclinic_worker.runs.runner import longest_job_s
 from gradclinic_worker.sandbox import Sandbox
 from gradclinic_worker.sandbox.tiers import may_serve_strangers
 

@@ -28,7 +28,7 @@ from gradclinic_worker.jobs.slot import GRACE_S, Slot
 from gradclinic_worker.model.errors import SandboxUnavailableError
 from gradclinic_worker.model.settings import Settings
 from gradclinic_worker.model.submission import Options
-from gradclinic_worker.pipeline.time_bounds import longest_job_s
+from gradclinic_worker.runs.runner import longest_job_s
 from gradclinic_worker.sandbox import Sandbox, gpus, tiers
 from gradclinic_worker.sandbox.tiers import LONGEST_RUN_START_S
 

@@ -14,5 +14,7 @@ class Progress(Part):
     message: str
     findings: list[Finding] = Field(
         default=[],
-        description="The diagnosis, in the event with which the search for fixes starts.",
+        description="What has been found so far, in the event that first tells of it. A long run "
+        "has such an event early, and the search for fixes starts with one. They replace those of "
+        "an earlier event, and the report may still differ.",
     )

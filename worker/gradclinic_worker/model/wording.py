@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradclinic_worker.model.report import Fit, Memory
+from gradclinic_worker.model.report import Finding, Fit, Memory
 
 _BYTE_UNITS = ("kB", "MB", "GB", "TB", "PB")
 
@@ -42,6 +42,12 @@ def listed(items: Sequence[str], most: int = 3) -> str:
 def sentence_case(text: str) -> str:
     """Unlike `str.capitalize`, this leaves the names in it alone."""
     return text[:1].upper() + text[1:]
+
+
+def name_finding(finding: Finding) -> str:
+    """`` `nan-forward` on line 3 of model.py ``"""
+    file = f" of {finding.file}" if finding.file else ""
+    return f"`{finding.code}`" + (f" on line {finding.line}{file}" if finding.line else "")
 
 
 def format_need(memory: Memory) -> str:

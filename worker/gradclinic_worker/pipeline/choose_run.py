@@ -16,6 +16,7 @@ from gradclinic_worker.model.report import Report
 from gradclinic_worker.pipeline.reporting.errors import build_missing
 from gradclinic_worker.pipeline.workbench import Workbench
 from gradclinic_worker.rules import RULES
+from gradclinic_worker.runs.parsing import expect_outline
 from gradclinic_worker.runs.run import Run
 from gradclinic_worker.source.draft import MADE_UP, Change, Line
 from gradclinic_worker.source.nodes import Code
@@ -31,7 +32,13 @@ class RunChooser:
     def report(self) -> Report:
         bench = self._bench
         prepared = Prepared.untouched(bench.text)
-        run = bench.run(bench.project(prepared)) if looks_like_script(bench.text) else None
+        run = None
+        if looks_like_script(bench.text):
+            project = bench.project(prepared)
+            if bench.options.fix:
+                bench.expect_preparation()
+            expect_outline(project, bench.runner)
+            run = bench.run(project)
         if run is None or _needs_reading(run):
             prepared = bench.prepare(in_full=False)
             prepared, run = self._run_with_repairs(prepared, run)
@@ -122,7 +129,7 @@ class RunChooser:
         @functools.cache
         def report_under(history: History) -> Report:
             project = bench.project(full).with_lines(stand_ins.under(history))
-            run = bench.run(project)
+            run = bench.run(project, tells_early=False)
             run.has_made_up_values = stand_ins.has_made_up_values
             return bench.report(run, stand_ins.changes)
 

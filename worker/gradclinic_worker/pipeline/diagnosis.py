@@ -8,12 +8,14 @@ from gradclinic_worker.model.progress import Progress
 from gradclinic_worker.model.report import Judgement, Report
 from gradclinic_worker.model.submission import Submission
 from gradclinic_worker.pipeline.choose_run import RunChooser
+from gradclinic_worker.pipeline.early_findings import take_back
 from gradclinic_worker.pipeline.fitting import Fitting
 from gradclinic_worker.pipeline.judging import judge
 from gradclinic_worker.pipeline.offer import add_fix
 from gradclinic_worker.pipeline.reporting.sources import add_cells, add_sources
-from gradclinic_worker.pipeline.reporting.walkthrough import add_walkthrough
+from gradclinic_worker.pipeline.reporting.walkthrough import add_walkthrough, expect_walkthrough
 from gradclinic_worker.pipeline.workbench import Workbench
+from gradclinic_worker.runs.runner import Runner, job_budget_s
 from gradclinic_worker.sandbox import Sandbox
 from gradclinic_worker.source.decoding import decode
 
@@ -24,7 +26,8 @@ def diagnose(
     on_progress: Callable[[Progress], None] = lambda _: None,
     is_cancelled: Callable[[], bool] = lambda: False,
 ) -> Report:
-    report = _examine(submission, sandbox, on_progress, is_cancelled)
+    with Runner(sandbox, job_budget_s(submission.options), is_cancelled) as runner:
+        report = _examine(submission, runner, on_progress)
     verdict.conclude(report)
     if submission.options.candidate and report.candidate is None:  # it was refused
         report.candidate = Judgement(verified=False, verdict="undecided", summary=report.summary)
@@ -32,12 +35,9 @@ def diagnose(
 
 
 def _examine(
-    submission: Submission,
-    sandbox: Sandbox,
-    on_progress: Callable[[Progress], None],
-    is_cancelled: Callable[[], bool],
+    submission: Submission, runner: Runner, on_progress: Callable[[Progress], None]
 ) -> Report:
-    options = submission.options
+    options, sandbox = submission.options, runner.sandbox
     if options.candidate:  # the edit is held against our own fixes
         options = options.model_copy(update={"fix": True})
     if not sandbox.is_running:
@@ -45,7 +45,7 @@ def _examine(
     if options.device == "cuda" and sandbox.runtime.gpu is None:
         raise DeviceUnavailableError("This node runs scripts on the CPU only. Use device=auto.")
     text = decode(submission.code)
-    bench = Workbench(text or "", options, sandbox, on_progress, is_cancelled)
+    bench = Workbench(text or "", options, runner, on_progress)
     if text is None:
         return bench.refusal(
             "This is binary data, or text with a NUL character. Submit the source of a script."
@@ -58,11 +58,13 @@ def _examine(
     elif estimated := fitting.report_without_run():
         return estimated
     report = RunChooser(bench).report()
-    if (run := bench.run_behind(report)) is not None:
-        add_walkthrough(report, run)
-    search = None
-    if options.fix and run is not None:
-        search = add_fix(report, run, sandbox, on_progress, is_cancelled)
+    if correction := take_back(bench.early_findings, report):
+        on_progress(correction)
+    trial, run = bench.trial_behind(report), bench.run_behind(report)
+    lens = expect_walkthrough(report, run) if run else None
+    search = add_fix(report, trial, on_progress) if options.fix and trial else None
+    if run and lens:
+        add_walkthrough(report, run, lens)
     fitting.add_fit(report, run)
     if options.candidate:
         report.candidate = judge(options.candidate, bench, report, search)

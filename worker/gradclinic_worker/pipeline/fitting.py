@@ -14,7 +14,6 @@ from gradclinic_worker.model.report import Finding, Fit, Fix, Report
 from gradclinic_worker.model.wording import fit_headline, format_bytes
 from gradclinic_worker.pipeline.reporting.sources import add_sources
 from gradclinic_worker.pipeline.workbench import Workbench
-from gradclinic_worker.runs.device import Device
 from gradclinic_worker.runs.launcher import Launcher
 from gradclinic_worker.runs.run import Run
 from gradclinic_worker.source.project import Project
@@ -102,8 +101,7 @@ class Fitting:
 
     def _estimator_for(self, project: Project) -> Estimator:
         bench = self.bench
-        device = Device.choose(project, bench.options, bench.sandbox.runtime.gpu)
-        launcher = Launcher(project, bench.options, bench.sandbox, bench.is_cancelled, device)
+        launcher = Launcher(project, bench.options, bench.runner)
         return Estimator(launcher, prediction.patience_s(bench.options))
 
     def _estimate_for(self, project: Project) -> None:

@@ -1,33 +1,18 @@
 """Runs the edited script, makes the checks, and says what they come to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from gradclinic_worker.fixes.candidate import summary
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
 from gradclinic_worker.fixes.candidate.weighing import Weighed, weigh
 from gradclinic_worker.fixes.search import Result
-from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.model.progress import Progress
 from gradclinic_worker.model.report import Check, Judgement, Report
 from gradclinic_worker.model.submission import EditedScript
 from gradclinic_worker.pipeline.choose_run import RunChooser
 from gradclinic_worker.pipeline.workbench import Workbench
-from gradclinic_worker.runs.device import Device
 from gradclinic_worker.runs.run import Run
 from gradclinic_worker.source.patches import unified_diff
-from gradclinic_worker.source.project import Project
-
-
-@dataclass
-class _BenchOfEdit(Workbench):
-    device: Device | None = None
-    """That of the script before, so that the two runs can be compared."""
-
-    def run(self, project: Project) -> Run:
-        return Run(
-            project, self.options, self.sandbox, self.on_progress, self.is_cancelled, self.device
-        )
 
 
 def judge(
@@ -39,10 +24,11 @@ def judge(
     new_report = RunChooser(new_bench).report()
     new_run = new_bench.run_behind(new_report)
     edit, weighed = None, Weighed(list(_obstacles(report, old_run, new_report, new_run)), "")
-    if old_run and new_run and not weighed.checks:
+    before, after = bench.trial_behind(report), new_bench.trial_behind(new_report)
+    if before and after and not weighed.checks:
         new_bench.on_progress(Progress(stage="fixing", message="Comparing the runs"))
-        weighed = weigh(edit := Edit(Trial(old_run), Trial(new_run), search))
-        weighed.checks.extend(_as_written(report, new_report, new_run))
+        weighed = weigh(edit := Edit(before, after, search))
+        weighed.checks.extend(_as_written(report, new_report, after.run))
     verdict = summary.verdict(weighed.checks)
     return Judgement(
         verified=verdict == "verified",
@@ -64,9 +50,7 @@ def _bench_for(edited: EditedScript, bench: Workbench, run: Run | None) -> Workb
 
     options = bench.options.model_copy(update={"files": edited.files_over(bench.options.files)})
     device = run.device if run and run.device.kind != "none" else None
-    return _BenchOfEdit(
-        edited.code, options, bench.sandbox, announce, bench.is_cancelled, device=device
-    )
+    return Workbench(edited.code, options, bench.runner, announce, device)
 
 
 def _obstacles(

@@ -8,49 +8,36 @@ from gradclinic_worker.fixes.search import Candidate, Result, Search
 from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.model.progress import Progress
 from gradclinic_worker.model.report import Check, Finding, Fix, Report
-from gradclinic_worker.model.submission import Options
+from gradclinic_worker.model.wording import name_finding
 from gradclinic_worker.pipeline.reporting.training import build_training
 from gradclinic_worker.runs.run import Run
-from gradclinic_worker.sandbox import Sandbox
 from gradclinic_worker.source.project import Project
 
 
-def add_fix(
-    report: Report,
-    run: Run,
-    sandbox: Sandbox,
-    on_progress: Callable[[Progress], None],
-    is_cancelled: Callable[[], bool],
-) -> Result | None:
+def add_fix(report: Report, start: Trial, on_progress: Callable[[Progress], None]) -> Result | None:
     """The first finding gets all the edits, as the others may only show once it is fixed."""
     finding = next(iter(report.findings), None)
     if finding is None or finding.severity == "note" or finding.basis == "reading":
         return None
-    start = Trial(run)
+    run = start.run
     problem = next((p for p in start.problems if p.code == finding.code), None)
     if problem is None:
         return None
     so_far = [each.model_copy() for each in report.findings]
-    found = f"Found `{finding.code}`" + (f" on line {finding.line}" if finding.line else "")
-    on_progress(Progress(stage="fixing", message=f"{found}. {finding.title}", findings=so_far))
-
-    def rerun(project: Project, options: Options) -> Run:
-        processes = run.processes.for_edit(project, options)
-        return Run(project, options, sandbox, lambda _: None, is_cancelled, run.device, processes)
+    message = f"Found {name_finding(finding)}. {finding.title}"
+    on_progress(Progress(stage="fixing", message=message, findings=so_far))
 
     if steps := shortening.enough_steps(run):
-        on_progress(Progress(stage="fixing", message=f"{found}. Running its first {steps:,} steps"))
-        options = run.options.model_copy(update={"steps": steps})
-        short = Trial(rerun(run.project, options))
+        on_progress(Progress(stage="fixing", message=f"Running the first {steps:,} steps"))
+        short = Trial(Run(run.launcher.for_edit(run.project, steps=steps)))
         same = (p for p in short.problems if (p.code, p.at) == (problem.code, problem.at))
         if shown := next(same, None):
             start, problem = short, shown
 
-    def run_candidate(project: Project, summary: str) -> Run:
-        on_progress(Progress(stage="fixing", message=f"{found}. Trying: {summary}"))
-        return rerun(project, start.run.options)
+    def announce(summary: str) -> None:
+        on_progress(Progress(stage="fixing", message=f"Trying: {summary}"))
 
-    search = Search(start, sandbox, run_candidate)
+    search = Search(start, announce)
     result = search.best_fixes(problem)
     if len(result.sound) > 1:
         finding.alternatives = [_fix(each, result, finding, run.project) for each in result.sound]

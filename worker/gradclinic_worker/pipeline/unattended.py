@@ -7,8 +7,7 @@ from pydantic import Field
 from gradclinic_worker.model.location import NOWHERE
 from gradclinic_worker.model.report import Plot, Repair, Report
 from gradclinic_worker.pipeline.images import reencode
-from gradclinic_worker.sandbox import Sandbox
-from gradclinic_worker.sandbox.confined import call_confined
+from gradclinic_worker.runs.runner import Runner
 from gradclinic_worker.source.project import Project
 from gradclinic_worker.trace.fact import At, Fact, Name
 from gradclinic_worker.trace.lens import Lens
@@ -47,7 +46,7 @@ class KeyboardLens(Lens[KeyboardFacts], name="keyboard"): ...
 class ScreenLens(Lens[ScreenFacts], name="screen"): ...
 
 
-def add_inputs_and_plots(report: Report, trace: Trace, project: Project, sandbox: Sandbox) -> None:
+def add_inputs_and_plots(report: Report, trace: Trace, project: Project, runner: Runner) -> None:
     keyboard = trace.facts(KeyboardLens) or KeyboardFacts()
     screen = trace.facts(ScreenLens) or ScreenFacts()
     done = [(at, f"Answered `input()` with `{answer}`.") for at, answer in keyboard.answers]
@@ -70,7 +69,7 @@ def add_inputs_and_plots(report: Report, trace: Trace, project: Project, sandbox
             "values in the code."
         )
     if screen.figures:
-        images = call_confined(sandbox, reencode, images=[png for _, png in screen.figures]) or []
+        images = runner.call(reencode, images=[png for _, png in screen.figures]) or []
         report.plots = [
             Plot(**project.place(at), png_base64=image[0], width=image[1], height=image[2])
             for (at, _), image in zip(screen.figures, images, strict=False)

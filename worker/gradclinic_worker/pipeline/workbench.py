@@ -8,16 +8,20 @@ from pydantic import TypeAdapter, ValidationError
 
 from gradclinic_worker.analysis.estimate import Estimate
 from gradclinic_worker.analysis.prediction import estimate_for, is_too_large, with_prediction
+from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.fragments.preparation import Prepared, prepare
 from gradclinic_worker.fragments.stand_ins.outcome import StandIns
 from gradclinic_worker.model.progress import Progress
-from gradclinic_worker.model.report import Environment, Repair, Report, Source
+from gradclinic_worker.model.report import Environment, Finding, Repair, Report, Source
 from gradclinic_worker.model.submission import Options
 from gradclinic_worker.pipeline import positions
+from gradclinic_worker.pipeline.early_findings import EarlyFindings
 from gradclinic_worker.pipeline.reporting.report import build_report
 from gradclinic_worker.pipeline.unattended import add_inputs_and_plots
+from gradclinic_worker.runs.device import Device
+from gradclinic_worker.runs.launcher import Launcher
 from gradclinic_worker.runs.run import Run
-from gradclinic_worker.sandbox import Sandbox, confined
+from gradclinic_worker.runs.runner import Runner
 from gradclinic_worker.source.draft import Change
 from gradclinic_worker.source.project import Project
 
@@ -30,14 +34,17 @@ _PREPARED = TypeAdapter(Prepared)
 class Workbench:
     text: str
     options: Options
-    sandbox: Sandbox
+    runner: Runner
     on_progress: Callable[[Progress], None]
-    is_cancelled: Callable[[], bool]
+    device: Device | None = None
+    """For an edited script: that of the script before, so that the two runs can be compared."""
     scalars: list[str] = field(default_factory=list)
     """Uses of torch 0.x's scalars that runs have failed on, for `prepare` to fix."""
     estimates: dict[Run, Estimate | None] = field(default_factory=dict)
     """For the runs that were too large."""
-    _reported: list[tuple[Report, Run]] = field(default_factory=list)
+    early_findings: list[Finding] = field(default_factory=list)
+    """Those that were told while a run went on."""
+    _reported: list[tuple[Report, Trial]] = field(default_factory=list)
 
     def refusal(self, reason: str) -> Report:
         source = Source(text=self.text, name=self.options.script_name)
@@ -45,30 +52,39 @@ class Workbench:
             outcome="not-runnable", summary=reason, source=source, environment=self._environment()
         )
 
+    def trial_behind(self, report: Report) -> Trial | None:
+        return next((trial for each, trial in self._reported if each is report), None)
+
     def run_behind(self, report: Report) -> Run | None:
-        return next((run for each, run in self._reported if each is report), None)
+        return trial.run if (trial := self.trial_behind(report)) else None
 
     def report(self, run: Run, changes: list[Change]) -> Report:
         if is_too_large(run):
             self.estimates[run] = estimate = estimate_for(run)
             run.memory = with_prediction(run, estimate)
-        report = build_report(run, self._environment())
+        report = build_report(trial := Trial(run), self._environment())
         # The memory and the fix are to be those of a rank that has the first problem.
         ranks = next((each.ranks for each in report.findings if each.severity != "note"), [])
         if ranks and run.other_ranks and run.process.rank not in ranks:
             run = run.led_by(next(each for each in run.ranks if each.rank in ranks))
-            report = build_report(run, self._environment())
-        self._reported.append((report, run))
+            report = build_report(trial := Trial(run), self._environment())
+        self._reported.append((report, trial))
         positions.restate(report, run.project)
         report.repairs[:0] = [
             Repair(line=change.line, description=change.description[:300])
             for change in changes[:_MAX_REPAIRS]
         ]
-        add_inputs_and_plots(report, run.trace, run.project, self.sandbox)
+        add_inputs_and_plots(report, run.trace, run.project, self.runner)
         return report
 
-    def run(self, project: Project) -> Run:
-        return Run(project, self.options, self.sandbox, self.on_progress, self.is_cancelled)
+    def run(self, project: Project, *, tells_early: bool = True) -> Run:
+        launcher = Launcher(project, self.options, self.runner, self.device)
+        early = EarlyFindings(launcher, self.on_progress)
+        self.runner.meanwhile = early.look_if_due if tells_early else None
+        run = Run(launcher, self.on_progress)
+        self.runner.meanwhile = None
+        self.early_findings = early.told or self.early_findings
+        return run
 
     def project(self, prepared: Prepared) -> Project:
         files = {name: file.content() for name, file in self.options.files.items()}
@@ -80,22 +96,21 @@ class Workbench:
 
     def prepare(self, *, in_full: bool) -> Prepared:
         """If the text defeats the parsers, Python itself is left to say what is wrong with it."""
-        result = confined.call_confined(
-            self.sandbox,
-            prepare,
-            text=self.text,
-            files=[*self.options.files, *self.sandbox.view.linked_names],
-            scalars=self.scalars,
-            in_full=in_full,
-        )
+        result = self.runner.call(prepare, **self._reading(in_full=in_full))
         return _PREPARED.validate_python(result) if result else Prepared.untouched(self.text)
+
+    def expect_preparation(self) -> None:
+        self.runner.expect_call(prepare, **self._reading(in_full=False))
+
+    def _reading(self, *, in_full: bool) -> dict[str, object]:
+        files = [*self.options.files, *self.runner.sandbox.view.linked_names]
+        return {"text": self.text, "files": files, "scalars": [*self.scalars], "in_full": in_full}
 
     def find_stand_ins(self, prepared: Prepared) -> StandIns | None:
         if prepared.fragment is None:
             return None
         self.on_progress(Progress(stage="running", message="Making stand-ins for what is missing"))
-        result = confined.call_confined(
-            self.sandbox,
+        result = self.runner.call(
             _SEARCH,
             **asdict(prepared.fragment),
             words=prepared.words,
@@ -110,7 +125,7 @@ class Workbench:
         return found if all(0 <= line.origin <= last for line in found.lines) else None
 
     def _environment(self) -> Environment:
-        runtime = self.sandbox.runtime
+        runtime = self.runner.sandbox.runtime
         return Environment(
             python=runtime.python, torch=runtime.torch, sandbox=runtime.tier, seed=self.options.seed
         )

@@ -1,8 +1,9 @@
 """Builds the request for one run in the sandbox, and reads the trace that comes back."""
 
+import copy
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,8 @@ from gradclinic_worker.model.submission import Options
 from gradclinic_worker.runs.device import Device
 from gradclinic_worker.runs.ending import without_probe_noise
 from gradclinic_worker.runs.ranks import Process, Processes
-from gradclinic_worker.sandbox import Limits, RunResult, Sandbox
+from gradclinic_worker.runs.runner import Request, Runner
+from gradclinic_worker.sandbox import Limits, RunResult
 from gradclinic_worker.source.library_use import heavy_libraries
 from gradclinic_worker.source.project import Project
 from gradclinic_worker.trace.lens import (
@@ -42,32 +44,46 @@ FIRST_PASS = (
 _log = logging.getLogger(__name__)
 
 
+def limits_of(options: Options) -> Limits:
+    return Limits(timeout_s=options.timeout_s, memory_bytes=options.memory_mb * 2**20)
+
+
 class Launcher:
     """Starts a script under the lenses that it is given. An estimate needs no first pass."""
 
     def __init__(
-        self,
-        project: Project,
-        options: Options,
-        sandbox: Sandbox,
-        is_cancelled: Callable[[], bool],
-        device: Device,
+        self, project: Project, options: Options, runner: Runner, device: Device | None = None
     ) -> None:
+        """`device` is for a run that is to be compared with another."""
         self.project = project
         self.options = options
-        self.device = device
-        self.sandbox = sandbox
-        self.is_cancelled = is_cancelled
+        self.runner = runner
+        self.device = device or Device.choose(project, options, runner.sandbox.runtime.gpu)
         self.standing_lenses: list[AnyLens] = []
         self.processes = Processes(project, options)
         self.further_rank: Process | None = None
         """The process whose part of each run is given back, if it is not the leading one."""
-        self._spots = Spots(project.files)
+        self.spots = Spots(project.files)
         self._libraries = heavy_libraries(project.imported)
 
     def for_project(self, project: Project, **options: object) -> "Launcher":
         changed = self.options.model_copy(update=options)
-        return Launcher(project, changed, self.sandbox, self.is_cancelled, self.device)
+        return Launcher(project, changed, self.runner, self.device)
+
+    def for_edit(self, project: Project, **options: object) -> "Launcher":
+        """An edited script is compared with this one on the same rank."""
+        launcher = self.for_project(project, **options)
+        launcher.processes.preferred = (
+            self.processes.lead.number if self.processes.by_number else None
+        )
+        return launcher
+
+    def for_rank(self, processes: Processes, further_rank: Process | None) -> "Launcher":
+        """It finds its part of the runs that `processes` has kept."""
+        launcher = copy.copy(self)
+        launcher.processes, launcher.further_rank = processes, further_rank
+        launcher.standing_lenses = []
+        return launcher
 
     def run(
         self,
@@ -78,7 +94,31 @@ class Launcher:
     ) -> tuple[RunResult, Trace]:
         if self.processes.ranks and isinstance(screening := lenses[-1], ScreeningLens):
             return self._screen_ranks(screening, limits)
-        device = device or self.device
+        request, limits = self._request(lenses, limits, device or self.device, awaited)
+        result = self.processes.result_of(
+            self.further_rank,
+            request,
+            lambda: without_probe_noise(self.runner.run(request, limits)),
+        )
+        trace = read_trace(result.trace, self.spots)
+        trace.ran_out_of_time = result.killed_for == "time"
+        if trace.faults:
+            _log.debug("faults within the probe: %.4000s", trace.faults)
+        return result, trace
+
+    def expect(
+        self, lenses: Sequence[AnyLens], limits: Limits, awaited: Sequence[str] = ()
+    ) -> None:
+        """See `Runner.expect`. Ranks need the free cores for themselves."""
+        if not self.processes.is_distributed:
+            self.runner.expect(*self._request(lenses, limits, self.device, awaited))
+
+    def expect_first_pass(self) -> None:
+        self.expect(FIRST_PASS, limits_of(self.options))
+
+    def _request(
+        self, lenses: Sequence[AnyLens], limits: Limits, device: Device, awaited: Sequence[str]
+    ) -> tuple[Request, Limits]:
         has_loopback = self.processes.is_distributed
         limits = replace(limits, uses_gpu=device.kind == "real", has_loopback=has_loopback)
         standing = {**device.observers(self.project, self.options.seed), "debuggers": {}}
@@ -92,25 +132,16 @@ class Launcher:
         # A screening runs the script many times over, and ends each run by itself.
         if self.options.steps and ScreeningLens.name not in settings:
             settings[StepLimitLens.name] = StepLimitLens(self.options.steps).settings
-        observers = json.loads(json.dumps(settings, default=self._spots.pack)) | headless
+        observers = json.loads(json.dumps(settings, default=self.spots.pack)) | headless
         request = {
             "files": self.project.encoded_files,
             "seed": self.options.seed,
             "observers": {**standing, **observers},
-            "awaited": awaited,
+            "awaited": list(awaited),
             **({"libraries": self._libraries} if self._libraries else {}),
             **({"args": self.options.args} if self.options.args else {}),
         }
-        result = self.processes.result_of(
-            self.further_rank,
-            request,
-            lambda: without_probe_noise(self.sandbox.run(request, limits, self.is_cancelled)),
-        )
-        trace = read_trace(result.trace, self._spots)
-        trace.ran_out_of_time = result.killed_for == "time"
-        if trace.faults:
-            _log.debug("faults within the probe: %.4000s", trace.faults)
-        return result, trace
+        return request, limits
 
     def _screen_ranks(self, screening: ScreeningLens, limits: Limits) -> tuple[RunResult, Trace]:
         """Ranks cannot start over within a run, so each form gets its own."""
@@ -123,5 +154,5 @@ class Launcher:
             if found is None or spent_s >= limits.timeout_s:
                 break
             results.append(found)
-        trace = Trace(self._spots, end={ScreeningLens.name: {"results": results}})
+        trace = Trace(self.spots, end={ScreeningLens.name: {"results": results}})
         return replace(self.processes.lead.result, spent_s=spent_s), trace

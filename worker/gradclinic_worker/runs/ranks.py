@@ -95,12 +95,6 @@ class Processes:
         self._spots = Spots(project.files)
         self._results: dict[str, dict[int, Process]] = {}
 
-    def for_edit(self, project: Project, options: Options) -> "Processes":
-        """An edited script is compared with this one on the same rank."""
-        edited = Processes(project, options)
-        edited.preferred = self.lead.number if self.by_number else None
-        return edited
-
     def led_by(self, process: Process) -> "Processes":
         same = copy.copy(self)
         same.preferred = process.number

@@ -5,21 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from gradclinic_worker.catalog.details import FAILED_KERNEL
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.model.progress import Progress
 from gradclinic_worker.model.submission import Options
 from gradclinic_worker.model.wording import counted
-from gradclinic_worker.runs import plain_run
-from gradclinic_worker.runs.device import Device
 from gradclinic_worker.runs.ending import describe_ending
 from gradclinic_worker.runs.experiments import Experiments, RunAndTrace
-from gradclinic_worker.runs.launcher import FIRST_PASS, AnyLens, Launcher
+from gradclinic_worker.runs.first_pass import FirstPass
+from gradclinic_worker.runs.launcher import AnyLens, Launcher, limits_of
+from gradclinic_worker.runs.parsing import outline_of
 from gradclinic_worker.runs.ranks import Process, Processes
 from gradclinic_worker.runs.timeline import build_memory
-from gradclinic_worker.sandbox import Limits, RunResult, Sandbox
-from gradclinic_worker.sandbox.confined import call_confined
-from gradclinic_worker.source.flattening import flatten
+from gradclinic_worker.sandbox import Limits, RunResult
 from gradclinic_worker.source.outline import Outline
 from gradclinic_worker.source.project import Changes, Project
 from gradclinic_worker.trace.first_pass import (
@@ -32,7 +29,6 @@ from gradclinic_worker.trace.first_pass import (
     TrainingFacts,
 )
 from gradclinic_worker.trace.lens import (
-    CompilerLens,
     CycleLens,
     FailureLens,
     FunctionLens,
@@ -45,20 +41,14 @@ from gradclinic_worker.trace.lens import (
 )
 from gradclinic_worker.trace.reader import Trace
 from gradclinic_worker.trace.replays import GradientSource
-from gradclinic_worker.trace.spots import Spots
 
-MAX_REPLAYS = 30
+_MAX_REPLAYS = 30
 _MIN_REPLAY_S = 15.0
 # A script that ends within its limit needs room for several whole replays, each of them slower.
 _REPLAYS_PER_RUN = 12
 _MAX_SHARED_S = 4.0
-_COMPILED_STEPS = 12
 # A lens keeps records and copies of its own.
 _REPLAY_MEMORY_BYTES = 256 * 2**20
-
-
-def limits_of(options: Options) -> Limits:
-    return Limits(timeout_s=options.timeout_s, memory_bytes=options.memory_mb * 2**20)
 
 
 def replay_budget_s(options: Options) -> float:
@@ -68,43 +58,23 @@ def replay_budget_s(options: Options) -> float:
 
 class Run:
     def __init__(
-        self,
-        project: Project,
-        options: Options,
-        sandbox: Sandbox,
-        on_progress: Callable[[Progress], None],
-        is_cancelled: Callable[[], bool],
-        device: Device | None = None,
-        processes: Processes | None = None,
-        further_rank: Process | None = None,
+        self, launcher: Launcher, on_progress: Callable[[Progress], None] = lambda _: None
     ) -> None:
-        """`device` and `processes` are for a run that is to be compared with another."""
-        self.project = project
-        self.options = options
-        self.limits = limits_of(options)
-        self.device = device or Device.choose(project, options, sandbox.runtime.gpu)
-        self._sandbox = sandbox
+        self.project = project = launcher.project
+        self.runner = launcher.runner
         self._on_progress = on_progress
-        self.launcher = Launcher(project, options, sandbox, is_cancelled, self.device)
-        self.launcher.processes = processes or self.launcher.processes
-        self.launcher.further_rank = further_rank
-        self._spots = Spots(project.files)
         self._replays: dict[str, Trace] = {}
         self.has_made_up_values = False
         """Stand-ins made up its tensors or sizes, so what its numbers do means nothing."""
-        self.spent_s = 0.0
-        """CPU time and sleep of its runs so far, replays included. Load does not change it."""
 
         on_progress(Progress(stage="running", message="Running the script"))
-        self.result, self.trace = self._run(FIRST_PASS, self.limits)
-        if count := self.processes.wanted_processes:
-            self._try_as_with_torchrun(count)
-        if self.device.kind == "real":
-            self._look_behind_failed_kernel()
-        self.errors_as_raised = self._bring_into_view()
-        """For the report. The rules look at `error`, which may be that of a plain run."""
-        if further_rank is None:
-            self.processes.keep_run_of(self.result)
+        first = FirstPass(launcher, self.announce)
+        self.launcher, self.result, self.trace = first.launcher, first.result, first.trace
+        self.options = options = self.launcher.options
+        self.device, self.limits = self.launcher.device, limits_of(options)
+        self.compiled_at, self.errors_as_raised = first.compiled_at, first.errors_as_raised
+        self.spent_s = first.spent_s
+        """CPU time and sleep of its runs so far, replays included. Load does not change it."""
         whole_s = _REPLAYS_PER_RUN * self.result.spent_s if self._has_ended else 0
         wanted_s = max(_MIN_REPLAY_S, 2 * options.timeout_s, whole_s)
         self._replays_end_s = self.spent_s + min(wanted_s, replay_budget_s(options))
@@ -167,32 +137,29 @@ class Run:
     def other_ranks(self) -> list["Run"]:
         """After an error or at a limit, the others were only cut off."""
         others = self.processes.others if self.ranks and self.outcome == "ok" else []
-        return [self._view(self.processes, each) for each in others]
+        return [Run(self.launcher.for_rank(self.processes, each)) for each in others]
 
     def led_by(self, process: Process) -> "Run":
         """The same run, as another rank saw it. Nothing is run again."""
-        return self._view(self.processes.led_by(process), None)
-
-    def _view(self, processes: Processes, further_rank: Process | None) -> "Run":
-        given = (self._sandbox, lambda _: None, self.launcher.is_cancelled, self.device)
-        return Run(self.project, self.options, *given, processes, further_rank)
+        return Run(self.launcher.for_rank(self.processes.led_by(process), None))
 
     @property
     def stopped_at(self) -> Location:
         """The line that was running at the end."""
-        return self._spots.unpack(self.result.last_position[0])
+        return self.launcher.spots.unpack(self.result.last_position[0])
 
     @cached_property
     def outline(self) -> Outline:
         """Of the files that ran. One whose import failed is known only from the traceback."""
         failed = {at.file for each in self.failure.errors for at in each.locations}
         ran = {each.file for each in self.failure.files_run or ()} | failed or self.project.texts
-        texts = {name: text for name, text in self.project.texts.items() if name in ran}
-        return Outline(texts, lambda texts: call_confined(self._sandbox, flatten, texts=texts))
+        return outline_of(self.project, self.runner, ran)
 
     @cached_property
     def experiments(self) -> Experiments:
-        return Experiments(self.project, self.options, self._sandbox, self._run_edited)
+        return Experiments(
+            self.project, self.options, self.runner, self._run_edited, self._expect_edited
+        )
 
     @property
     def _has_ended(self) -> bool:
@@ -214,35 +181,40 @@ class Run:
         # An emulated card's tensors take the host's memory too.
         return card_bytes if self.device.kind == "real" else min(card_bytes, host_bytes)
 
-    def replay(
-        self,
-        purpose: str,
-        *lenses: AnyLens,
-        patience_s: float = math.inf,
-        device: Device | None = None,
-    ) -> Trace:
+    def replay(self, purpose: str, *lenses: AnyLens, patience_s: float = math.inf) -> Trace:
         """Run again with the same seed. The trace is empty once the time for replays is spent."""
         if (key := repr(lenses)) not in self._replays:
-            self._replays[key] = self._replay(purpose, lenses, patience_s, device)
+            self._replays[key] = self._replay(purpose, lenses, patience_s)
         return self._replays[key]
 
     def share_replay(self, purpose: str, lenses: Sequence[AnyLens]) -> None:
         """One run for lenses that would each get their own. `replay` then finds their answers.
 
-        Each must end by `Session.conclude`, and leave alone what the others see. A slow script
-        gets none, as it might use up the time for replays and leave every lens without an answer.
+        Each must end by `Session.conclude`, and leave alone what the others see. For a slow script
+        they run side by side instead, as one run might use up the time for replays and leave every
+        lens without an answer.
         """
         wanted = [each for each in lenses if repr((each,)) not in self._replays]
-        if len(wanted) < 2 or self.outcome != "ok" or self.result.spent_s > _MAX_SHARED_S:
+        if len(wanted) < 2 or self.outcome != "ok":
+            return
+        if self.result.spent_s > _MAX_SHARED_S:
+            for each in wanted[1:]:
+                self.expect_replay(each)
             return
         trace = self._replay(purpose, wanted, math.inf, awaited=[each.name for each in wanted])
         if trace.is_intact and not trace.errors:
             self._replays.update({repr((each,)): trace for each in wanted})
 
     def look(self, lens: AnyLens, timeout_s: float) -> Trace:
-        """A run for the search for a fix, which has its own budget and tells its own progress."""
-        limits = Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
-        return self._run([lens], limits)[1]
+        """A run for a caller that has its own budget and tells its own progress."""
+        return self._run([lens], self._replay_limits(timeout_s))[1]
+
+    def expect_look(self, lens: AnyLens, timeout_s: float) -> None:
+        self.launcher.expect([lens], self._replay_limits(timeout_s))
+
+    def expect_replay(self, *lenses: AnyLens, patience_s: float = math.inf) -> None:
+        if repr(lenses) not in self._replays and (timeout_s := self._replay_time_s(patience_s)):
+            self.launcher.expect([FailureLens(), *lenses], self._replay_limits(timeout_s))
 
     def screening_lens(self, forms: Sequence[Changes], most_backwards: int) -> ScreeningLens:
         """Runs the project with each of these changes in turn, with this run's seed."""
@@ -271,79 +243,38 @@ class Run:
         purpose: str,
         lenses: Sequence[AnyLens],
         patience_s: float,
-        device: Device | None = None,
         awaited: Sequence[str] = (),
     ) -> Trace:
-        # The probe's own time can be as long again as the limit.
-        timeout_s = min(patience_s, (self._replays_end_s - self.spent_s) / 2)
-        if timeout_s <= 0.5 or len(self._replays) >= MAX_REPLAYS:
+        if not (timeout_s := self._replay_time_s(patience_s)):
             return Trace(ran_out_of_time=True)
         self.announce(f"Replaying {purpose}")
-        limits = Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
-        return self._run([FailureLens(), *lenses], limits, device, awaited)[1]
+        return self._run([FailureLens(), *lenses], self._replay_limits(timeout_s), awaited)[1]
+
+    def _replay_time_s(self, patience_s: float) -> float:
+        """0 if none is left. The probe's own time can be as long again as the limit."""
+        timeout_s = min(patience_s, (self._replays_end_s - self.spent_s) / 2)
+        return timeout_s if timeout_s > 0.5 and len(self._replays) < _MAX_REPLAYS else 0
+
+    def _replay_limits(self, timeout_s: float) -> Limits:
+        return Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
 
     def _run_edited(self, project: Project, lens: AnyLens, timeout_s: float) -> RunAndTrace:
         """Experiments have a budget of their own, so they take no time from the replays."""
         self.announce("Running an experiment")
-        launcher = self.launcher.for_project(project)
-        launcher.standing_lenses = self.launcher.standing_lenses
-        limits = Limits(timeout_s, self.limits.memory_bytes + _REPLAY_MEMORY_BYTES)
-        result, trace = launcher.run([FailureLens(), lens], limits)
+        result, trace = self._launcher_for(project).run(
+            [FailureLens(), lens], self._replay_limits(timeout_s)
+        )
         self.spent_s += result.spent_s
         self._replays_end_s += result.spent_s
         return result, trace
 
-    def _try_as_with_torchrun(self, count: int) -> None:
-        options = self.options.model_copy(update={"processes": count})
-        device = Device.choose(self.project, options, self._sandbox.runtime.gpu)
-        launcher = Launcher(
-            self.project, options, self._sandbox, self.launcher.is_cancelled, device
-        )
-        launcher.processes.is_guessed = True
-        result, trace = launcher.run(FIRST_PASS, self.limits)
-        if launcher.processes.gets_further_than(self.processes):
-            self.options, self.device, self.launcher = options, device, launcher
-            self.result, self.trace = result, trace
+    def _expect_edited(self, project: Project, lens: AnyLens, timeout_s: float) -> None:
+        self._launcher_for(project).expect([FailureLens(), lens], self._replay_limits(timeout_s))
 
-    def _look_behind_failed_kernel(self) -> None:
-        """A device-side assert names no cause. The same operation's error on the CPU does."""
-        errors = self.trace.errors
-        if not (errors and FAILED_KERNEL.search(errors[0].message)):
-            return
-        self.announce("Replaying under emulation")
-        result, trace = self._run(FIRST_PASS, self.limits, self.device.emulated())
-        found = trace.errors
-        if found and found[0].locations == errors[0].locations:
-            self.device, self.result, self.trace = self.device.emulated(), result, trace
-
-    def _bring_into_view(self) -> list[ErrorFact]:
-        """See `plain_run.py`. Returns the errors of the script as it is."""
-        first, first_trace = self.result, self.trace
-        self.compiled_at = (first_trace.facts(FailureLens) or FailureFacts()).compiled_at
-        if plain_run.may_hide_graph_break(first_trace, self.project, self.device):
-            self.announce("Replaying with the compiler")
-            self.launcher.standing_lenses = [
-                CompilerLens(is_on=True),
-                StepLimitLens(_COMPILED_STEPS),
-            ]
-            result, trace = self._run(FIRST_PASS, self.limits)
-            self.launcher.standing_lenses = []
-            if plain_run.has_graph_break(trace):
-                self.result, self.trace = result, trace
-                return trace.errors
-            return first_trace.errors
-        self.launcher.standing_lenses = plain_run.lenses_for(first_trace, self.project)
-        if self.launcher.standing_lenses:
-            self.announce("Replaying as plain Python")
-            result, trace = self._run(FIRST_PASS, self.limits)
-            if not plain_run.stands_for(trace, first_trace):
-                self.launcher.standing_lenses = []
-            elif result.killed_for == first.killed_for:
-                self.result = replace(result, stdout=first.stdout, stderr=first.stderr)
-                self.trace = trace
-            else:  # it was the compiler that used up the time
-                self.result, self.trace = result, trace
-        return first_trace.errors
+    def _launcher_for(self, project: Project) -> Launcher:
+        launcher = self.launcher.for_project(project)
+        launcher.standing_lenses = self.launcher.standing_lenses
+        return launcher
 
     def _measure_within_profiler(self) -> None:
         """The first pass leaves the profiler to the script. A replay can keep it."""
@@ -391,9 +322,8 @@ class Run:
         self,
         lenses: Sequence[AnyLens],
         limits: Limits,
-        device: Device | None = None,
         awaited: Sequence[str] = (),
     ) -> tuple[RunResult, Trace]:
-        result, trace = self.launcher.run(lenses, limits, device, awaited)
+        result, trace = self.launcher.run(lenses, limits, awaited=awaited)
         self.spent_s += result.spent_s
         return result, trace

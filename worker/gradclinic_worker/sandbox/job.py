@@ -5,6 +5,7 @@ import json
 import os
 import selectors
 import socket
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ _POLL_S = 0.1
 # The warden keeps the deadline. This much later, the supervisor stops waiting for the warden.
 _WARDEN_PATIENCE_S = 30
 
-__all__ = ["Job", "Limits", "RunResult"]
+__all__ = ["Job", "Limits", "RunResult", "SpareJob"]
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,26 @@ class Job:
                     else:
                         selector.unregister(key.fileobj)
         return verdict
+
+
+class SpareJob:
+    """The process for the next run, which is forked and confined while the last one runs."""
+
+    def __init__(self, new_job: Callable[[], Job]) -> None:
+        self._new_job = new_job
+        self._job: Job | None = None
+        self._lock = threading.Lock()
+
+    def take(self) -> Job:
+        with self._lock:
+            job = self._job = self._job or self._new_job()
+            self._job = self._new_job()
+            return job
+
+    def close(self) -> None:
+        with self._lock:
+            if self._job is not None:
+                self._job.close()
 
 
 def _write_some(fd: int, data: memoryview) -> memoryview:

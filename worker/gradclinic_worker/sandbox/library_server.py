@@ -3,13 +3,14 @@
 import json
 import select
 import socket
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gradclinic_worker.model.errors import JobCancelledError, SandboxLostError
 from gradclinic_worker.sandbox.inside.limits import MESSAGE_BYTES
-from gradclinic_worker.sandbox.job import Job, Limits, RunResult
+from gradclinic_worker.sandbox.job import Job, Limits, RunResult, SpareJob
 
 LOAD_PATIENCE_S = 180
 _POLL_MS = 100
@@ -29,7 +30,8 @@ class LibraryServer:
         self._is_loading = True
         self._modules: frozenset[str] | None = None
         """The top-level modules that came with the libraries. None if those failed to load."""
-        self._spare: Job | None = None
+        self._jobs = SpareJob(lambda: Job(self._control))
+        self._lock = threading.Lock()
         with far_end:
             try:
                 socket.send_fds(fork_server, [" ".join(names).encode()], [far_end.fileno()])
@@ -47,13 +49,8 @@ class LibraryServer:
         while self._is_loading:
             if is_cancelled():
                 raise JobCancelledError
-            if self._has_spoken(_POLL_MS):
-                greeting = self._control.recv(MESSAGE_BYTES)
-                self._modules = frozenset(json.loads(greeting)) if greeting else None
-                self._is_loading = False
-            elif time.monotonic() > self._deadline:
-                self._is_loading = False
-                self.close()
+            with self._lock:
+                self._listen_for_greeting()
         return self._modules is not None and self._modules.isdisjoint(_own_modules(request))
 
     def run(
@@ -64,14 +61,23 @@ class LibraryServer:
         *,
         keeps_spare: bool,
     ) -> RunResult:
-        job = self._spare = self._spare or Job(self._control)
-        self._spare = Job(self._control) if keeps_spare else None
+        job = self._jobs.take() if keeps_spare else Job(self._control)
         return job.run(request, limits, is_cancelled)
 
     def close(self) -> None:
-        if self._spare is not None:
-            self._spare.close()
+        self._jobs.close()
         self._control.close()
+
+    def _listen_for_greeting(self) -> None:
+        if not self._is_loading:  # another run has heard it
+            return
+        if self._has_spoken(_POLL_MS):
+            greeting = self._control.recv(MESSAGE_BYTES)
+            self._modules = frozenset(json.loads(greeting)) if greeting else None
+            self._is_loading = False
+        elif time.monotonic() > self._deadline:
+            self._is_loading = False
+            self.close()
 
     def _has_spoken(self, timeout_ms: int) -> bool:
         """Hanging up counts too."""

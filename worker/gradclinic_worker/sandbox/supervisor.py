@@ -1,9 +1,10 @@
-"""Chooses a tier, keeps its server alive, and hands it one run at a time."""
+"""Chooses a tier, keeps its server alive, and hands it the runs."""
 
 import logging
 import os
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -13,6 +14,7 @@ from gradclinic_worker.model.view import View
 from gradclinic_worker.sandbox import self_test
 from gradclinic_worker.sandbox.exposure import Exposure, layer_request
 from gradclinic_worker.sandbox.gpus import Gpu
+from gradclinic_worker.sandbox.inside import room
 from gradclinic_worker.sandbox.installation import SYSTEM_PATHS, Installation
 from gradclinic_worker.sandbox.job import Limits, RunResult
 from gradclinic_worker.sandbox.remedies import TierRefusedError, explain_refusals
@@ -39,7 +41,7 @@ class Runtime:
 
 
 class Sandbox:
-    """Safe to share between threads: runs take turns."""
+    """Safe to share between threads. On a GPU and on the weaker tiers, runs take turns."""
 
     def __init__(
         self, tiers: str | None = None, *, preload: bool = True, card: Path | None = None
@@ -55,6 +57,7 @@ class Sandbox:
         self._view = View()
         self._exposure = Exposure()
         self._lock = threading.RLock()
+        self._turn = threading.Lock()
         self._supply: Supply | None = None
         self._tier: Tier | None = None
         self._runtime: Runtime | None = None
@@ -110,17 +113,31 @@ class Sandbox:
         limits: Limits,
         is_cancelled: Callable[[], bool] = lambda: False,
     ) -> RunResult:
-        with self._lock:
-            self.start()
-            assert self._supply is not None and self._tier is not None
-            if self._view != View():
-                layer = layer_request(self._view, has_mounts=self._tier.name != "landlock")
-                request = {**request, "layer": layer}
+        with nullcontext() if self._lets_runs_overlap else self._turn:
+            with self._lock:
+                self.start()
+                assert self._supply is not None and self._tier is not None
+                supply = self._supply
+                if self._view != View():
+                    layer = layer_request(self._view, has_mounts=self._tier.name != "landlock")
+                    request = {**request, "layer": layer}
             try:
-                return self._supply.run(request, limits, is_cancelled)
+                return supply.run(request, limits, is_cancelled)
             except SandboxLostError:
-                self.close()
+                with self._lock:
+                    if self._supply is supply:
+                        self.close()
                 raise
+
+    def has_room_for(self, limits: Limits) -> bool:
+        """Whether a second run would slow no other job down, even if both fill their memory."""
+        if not (self._lets_runs_overlap and room.is_a_core_free()):
+            return False
+        return room.available_bytes() > 2 * limits.whole_memory_bytes
+
+    @property
+    def _lets_runs_overlap(self) -> bool:
+        return self._tier is not None and self._tier.lets_runs_overlap and self._card is None
 
     def close(self) -> None:
         with self._lock:

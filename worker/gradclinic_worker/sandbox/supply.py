@@ -2,11 +2,12 @@
 
 import abc
 import contextlib
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from gradclinic_worker.model.errors import SandboxLostError, SandboxUnavailableError
-from gradclinic_worker.sandbox.job import Job, Limits, RunResult
+from gradclinic_worker.sandbox.job import Limits, RunResult, SpareJob
 from gradclinic_worker.sandbox.library_server import LOAD_PATIENCE_S, LibraryServer, libraries_in
 from gradclinic_worker.sandbox.server import BOOT_PATIENCE_S, EXIT_PATIENCE_S, Server
 
@@ -43,7 +44,8 @@ class ForkedJobs(Supply):
 
     def __init__(self, start_server: Callable[[], Server]) -> None:
         super().__init__(start_server)
-        self._spare: Job | None = None
+        self._jobs = SpareJob(self._server.new_job)
+        self._lock = threading.Lock()
         self._library_servers: dict[tuple[str, ...], LibraryServer] = {}
         """The one that was used last comes last."""
 
@@ -56,16 +58,14 @@ class ForkedJobs(Supply):
             return is_cancelled()
 
         if names := libraries_in(request):
-            server = self._library_server(names)
+            with self._lock:
+                server = self._library_server(names)
             if server.can_run(request, should_stop):
                 return server.run(request, limits, should_stop, keeps_spare=True)
-        job = self._spare = self._spare or self._server.new_job()
-        self._spare = self._server.new_job()
-        return job.run(request, limits, should_stop)
+        return self._jobs.take().run(request, limits, should_stop)
 
     def close(self) -> None:
-        if self._spare is not None:
-            self._spare.close()
+        self._jobs.close()
         for server in self._library_servers.values():
             server.close()
         super().close()

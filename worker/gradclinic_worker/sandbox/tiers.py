@@ -21,10 +21,14 @@ class Tier:
     supply: type[Supply]
     drawback: str = ""
     offers_gpu: bool = True
+    lets_runs_overlap: bool = False
+    """Each run has folders of its own, and costs little to start."""
 
 
 TIERS = (
-    Tier("namespaces", "namespaces", bubblewrap.forking_command, ForkedJobs),
+    Tier(
+        "namespaces", "namespaces", bubblewrap.forking_command, ForkedJobs, lets_runs_overlap=True
+    ),
     Tier(
         "single-use",
         "single-use",

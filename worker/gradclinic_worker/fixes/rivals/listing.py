@@ -32,7 +32,7 @@ def list_rivals(
     source = Source(text, clues)
     unused_names = UnusedNames(text)
     before = unused_names.after()
-    unchanged = _unused(source, before, before)
+    unchanged = _unused(before, before)
     variables = _words(map(ast.unparse, _setters(source.tree)))
     found = sorted(
         (each for kind in kinds for each in _KINDS[kind](source)), key=lambda r: r.penalty
@@ -51,27 +51,27 @@ def list_rivals(
         unused = unchanged
         if any(old[name] != new[name] for name in old | new if name in variables):
             try:
-                unused = _unused(source, before, unused_names.after(rival.splices))
+                unused = _unused(before, unused_names.after(rival.splices))
             except SyntaxError:
                 continue
         rivals.append({"rival": dataclasses.asdict(rival), "unused": unused})
     return {
         "rivals": rivals,
-        "proposed": [_unused(source, before, UnusedNames(each).after()) for each in proposed],
+        "proposed": [_unused(before, UnusedNames(each).after()) for each in proposed],
         "cut_at_penalty": cut_at_penalty,
     }
 
 
-def _unused(source: Source, before: list[UnusedName], after: list[UnusedName]) -> dict[str, object]:
+def _unused(before: list[UnusedName], after: list[UnusedName]) -> dict[str, object]:
     old, new = (Counter((each.name, each.kind) for each in found) for found in (before, after))
     used, unused = old - new, new - old
-    tensors = [e.name for e in after if e.kind != "unpacked" and source.is_tensor(e.name)]
+
     return {
         "penalty": sum(penalties.LEAVES_UNUSED[kind] for _, kind in unused)
         - sum(penalties.PUTS_TO_USE[kind] for _, kind in used),
         "now_used": [name for name, _ in used],
         "now_unused": [name for name, _ in unused],
-        "tensors": tensors,
+        "variables": [each.name for each in after if each.kind != "unpacked"],
     }
 
 

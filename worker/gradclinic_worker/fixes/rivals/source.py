@@ -162,15 +162,6 @@ class Source:
             (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset), {}
         )
 
-    def is_tensor(self, name: str) -> bool:
-        """In any scope that the run was in."""
-        return "." not in name and name in self._tensor_names
-
-    @cached_property
-    def _tensor_names(self) -> set[str]:
-        scopes = itertools.chain([self.globals], *self._clues["scopes"]["locals"].values())
-        return {name for scope in scopes for name, value in scope.items() if "shape" in value}
-
     def shape(self, node: ast.expr) -> list[int] | None:
         return self.value(node).get("shape")
 

@@ -1,7 +1,6 @@
 """The whole report of a script that ran."""
 
-from gradclinic_worker import rules
-from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.model.report import Environment, ForwardOrigin, Place, Report, Source
 from gradclinic_worker.pipeline.reporting import coverage, errors, findings
 from gradclinic_worker.pipeline.reporting.training import build_training
@@ -9,10 +8,9 @@ from gradclinic_worker.runs import emulation
 from gradclinic_worker.runs.run import Run
 
 
-def build_report(run: Run, environment: Environment) -> Report:
+def build_report(trial: Trial, environment: Environment) -> Report:
+    run, context, problems = trial.run, trial.context, trial.problems_and_notes
     project, result = run.project, run.result
-    context = Context(run)
-    problems = rules.find_problems(context)
     was_cut_off = run.outcome != "ok" and run.error is None
     is_emulated = emulation.was_emulated(run.trace, run.device)
     if run.device.kind == "real" and run.device.gpu:

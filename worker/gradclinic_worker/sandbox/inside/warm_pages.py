@@ -14,7 +14,7 @@ from mmap import PAGESIZE
 from pathlib import Path
 from typing import NoReturn
 
-from gradclinic_worker.sandbox.inside import linux
+from gradclinic_worker.sandbox.inside import linux, room
 
 Span = tuple[int, int, int]
 """An address, a size in bytes, and the advice that faults them in."""
@@ -54,17 +54,12 @@ def rehearse(run: Callable[[int], NoReturn]) -> list[Span]:
 def touch_while_idle(spans: list[Span], request_fd: int) -> None:
     """It costs a little more than the faults would, so it uses only a core that is free."""
     with contextlib.suppress(OSError):  # the advice is new in Linux 5.14
-        if not spans or not _is_a_core_free():
+        if not spans or not room.is_a_core_free():
             return
         for index, span in enumerate(spans):
             if index % _SPANS_BETWEEN_LOOKS == 0 and select.select([request_fd], [], [], 0)[0]:
                 return
             linux.madvise(*span)
-
-
-def _is_a_core_free() -> bool:
-    running = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
-    return running <= len(os.sched_getaffinity(0))  # this process is among them
 
 
 def _touched(mappings: list[tuple[str, str, str]]) -> Iterator[Span]:

@@ -10,16 +10,17 @@ from gradclinic_worker.trace.lens import WalkthroughLens
 _PATIENCE_S = 1.5
 
 
-def add_walkthrough(report: Report, run: Run) -> None:
+def expect_walkthrough(report: Report, run: Run) -> WalkthroughLens | None:
+    """Its lens. On a free core, the replay then runs during the search for a fix."""
     finding = next(iter(report.findings), None)
     rule = RULES.get(finding.code) if finding else None
     if report.graph is None or finding is None or rule is None or not rule.walkthrough:
-        return
+        return None
     if finding.basis == "reading" or finding.severity == "note":
-        return
+        return None
     fails_in_backward = run.error is not None and run.failure.origin is not None
     if fails_in_backward and run.result.spent_s > _PATIENCE_S:
-        return
+        return None
     cause = run.project.location_of(finding)
     marked = [cause, *map(run.project.location_of, finding.related)]
     lens = WalkthroughLens(
@@ -28,17 +29,22 @@ def add_walkthrough(report: Report, run: Run) -> None:
         failing_backward=run.failure.backward if fails_in_backward else None,
         watches_writes=rule.walkthrough == "writes",
     )
-    replay = run.replay("to step through the graph", lens, patience_s=_PATIENCE_S)
+    run.expect_look(lens, _PATIENCE_S)
+    return lens
+
+
+def add_walkthrough(report: Report, run: Run, lens: WalkthroughLens) -> None:
+    replay = run.look(lens, _PATIENCE_S)
     facts = replay.facts(WalkthroughLens)
     if facts is None or not (facts.moments and facts.nodes):
         return
-    if fails_in_backward:
+    if lens.failing_backward is not None:
         has_arrived = facts.moments[-1].failure is not None
     else:
         has_ended = not (replay.end or {}).get("stopped_early")
         has_arrived = has_ended or any(each.ends_iteration for each in facts.moments)
     if has_arrived:
-        report.walkthrough = build_walkthrough(facts, set(marked) - {NOWHERE}, run.project)
+        report.walkthrough = build_walkthrough(facts, set(lens.marked) - {NOWHERE}, run.project)
 
 
 def _failing_call(run: Run) -> Location:

@@ -1,0 +1,74 @@
+"""Findings while a long first pass goes on, from a short run of the same script on a free core.
+
+They are only told as progress. The report never depends on them.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from gradclinic_worker import rules
+from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.model.errors import JobCancelledError
+from gradclinic_worker.model.progress import Progress
+from gradclinic_worker.model.report import Finding, Report
+from gradclinic_worker.model.wording import counted, name_finding
+from gradclinic_worker.pipeline.reporting.findings import build_finding
+from gradclinic_worker.runs.launcher import Launcher, limits_of
+from gradclinic_worker.runs.run import Run
+from gradclinic_worker.runs.runner import Runner
+
+# When each short run may start, and its time limit. The later ones are for a slow start.
+_LOOKS_S = ((0.7, 0.7), (6.0, 4.0), (60.0, 30.0))
+_BUDGET_IN_LIMITS = 10
+_LEAST_BUDGET_S = 20
+# Before these, the graphs of a rollout may still be waiting for their backward.
+_MIN_BACKWARDS = 3
+
+
+class EarlyFindings:
+    def __init__(self, launcher: Launcher, on_progress: Callable[[Progress], None]) -> None:
+        self.told: list[Finding] = []
+        self._launcher = launcher
+        self._on_progress = on_progress
+        self._started_s = time.monotonic()
+        is_alone = not launcher.processes.is_distributed
+        self._looks_s = [e for e in _LOOKS_S if is_alone and 2 * e[1] < launcher.options.timeout_s]
+
+    def look_if_due(self, has_ended: Callable[[], bool]) -> None:
+        """For `Runner.meanwhile`. A look is dropped as soon as the first pass ends."""
+        if not self._looks_s or time.monotonic() - self._started_s < self._looks_s[0][0]:
+            return
+        main = self._launcher
+        if not main.runner.sandbox.has_room_for(limits_of(main.options)):
+            return
+        timeout_s = self._looks_s.pop(0)[1]
+        options = main.options.model_copy(update={"timeout_s": timeout_s, "fix": False})
+        budget_s = max(_BUDGET_IN_LIMITS * timeout_s, _LEAST_BUDGET_S)
+
+        def is_over() -> bool:
+            return has_ended() or main.runner.is_cancelled()
+
+        with suppress(JobCancelledError), Runner(main.runner.sandbox, budget_s, is_over) as runner:
+            self._tell_of(Run(Launcher(main.project, options, runner, main.device)))
+
+    def _tell_of(self, run: Run) -> None:
+        backwards = run.memory_facts.backwards
+        if run.outcome != "timeout" or backwards < _MIN_BACKWARDS:
+            return
+        problems = rules.find_problems(Context(run, is_only_the_start=True))
+        self.told = [build_finding(e, run.project) for e in problems if e.severity != "note"]
+        if self.told:
+            self._looks_s.clear()
+            part = f"In the first {counted(backwards, 'backward call')}"
+            message = f"{part}, found {name_finding(self.told[0])}. {self.told[0].title}"
+            self._on_progress(Progress(stage="running", message=message, findings=self.told))
+
+
+def take_back(told: list[Finding], report: Report) -> Progress | None:
+    """If the first early finding is not in the report, as a log would else leave it standing."""
+    kept = [(each.code, each.file, each.line) for each in report.findings]
+    if not told or (told[0].code, told[0].file, told[0].line) in kept:
+        return None
+    message = f"The whole run did not confirm {name_finding(told[0])}"
+    return Progress(stage="running", message=message)
