@@ -11,6 +11,9 @@ PRODUCTS = ("linear", "matmul", "mm", "mv", "bmm", "addmm", "einsum", "dot")
 CASTS = frozenset((*_DTYPE_CASTS, "to", "type", "type_as", "cpu", "cuda"))
 RESHAPES = frozenset((*_VIEWS, *_REORDERINGS, "squeeze", "unsqueeze", "expand", "repeat"))
 ALIASES = frozenset(("same", "updated", "Parameter", "detach", "data", "clone", "contiguous"))
+_PICKS_AND_JOINS = {"getitem", "chunk", "split", "unbind", "stack", "cat"}
+MOVES_VALUES = CASTS | RESHAPES | ALIASES | _PICKS_AND_JOINS
+"""These compute no new values."""
 REDUCTIONS = frozenset(("mean", "sum", "nanmean", "nansum", "norm", "vector_norm"))
 RECURRENT = frozenset(("lstm", "gru", "rnn_tanh", "rnn_relu"))
 LEAVES_TORCH = frozenset(("item", "tolist", "numpy", "array", "float"))
@@ -42,10 +45,10 @@ def parameter_of(step: Step) -> Step | None:
 def weights_in(step: Step) -> list[Step]:
     """Those that an operation takes: parameters, and plain leaves that require grad."""
     found = (parameter_of(each) or each for each in step.inputs)
-    return [each for each in found if each.is_parameter or _is_plain_leaf(each)]
+    return [each for each in found if each.is_parameter or is_plain_leaf(each)]
 
 
-def _is_plain_leaf(step: Step) -> bool:
+def is_plain_leaf(step: Step) -> bool:
     return step.requires_grad and not any(each.requires_grad for each in step.inputs)
 
 

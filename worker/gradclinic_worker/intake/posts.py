@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from gradclinic_worker.catalog.matching import decode_message
 from gradclinic_worker.intake import indentation, margins, sentences, tracebacks
 from gradclinic_worker.intake.blocks import Block, arrange
-from gradclinic_worker.intake.prose import is_chatter, is_idle
+from gradclinic_worker.intake.prose import is_idle, is_prose
 from gradclinic_worker.intake.regions import Region, split_at_fences
 from gradclinic_worker.intake.statements import Scanner, Statement
 from gradclinic_worker.intake.tracebacks import PastedError
@@ -73,16 +73,16 @@ def _read_script(draft: Draft) -> Post:
     lines, body = list(draft.lines), draft.tree.body
     bound = names_bound(ast.walk(draft.tree))
     has_star_import = any(isinstance(n, ast.ImportFrom) and n.names[0].name == "*" for n in body)
-    chatter = [
+    not_code = [
         node
         for node in body
-        if not has_star_import and is_chatter(node, lines[node.lineno - 1].text, bound)
+        if not has_star_import and is_prose(node, lines[node.lineno - 1].text, bound)
     ]
     prose = [line for line in lines if "#" in line.text or "Error:" in line.text]
-    for node in chatter:
+    for node in not_code:
         draft.note(node, "Left out a line that is not code.")
         prose.append(lines[node.lineno - 1])
-    draft.replace((node, "" if _stands_alone(node, lines) else "pass") for node in chatter)
+    draft.replace((node, "" if _stands_alone(node, lines) else "pass") for node in not_code)
     remarks = [line for line in prose if re.match(r"\s*\w+Error:|.*#", line.text[:400])]
     errors = [error for line in remarks if (error := tracebacks.error_within(line))]
     return Post(draft, remarks, errors)
@@ -99,7 +99,7 @@ def _read_regions(regions: list[Region], lines: list[Line], *, is_notebook: bool
     trees = [each.tree for statements in scanned for each in statements if each.tree]
     bound = names_bound(node for tree in trees for node in ast.walk(tree))
     for region, statements in zip(regions, scanned, strict=True):
-        _demote_chatter(statements, bound, is_notebook)
+        _demote_prose(statements, bound, is_notebook)
         _demote_stray_lines(statements)
         _mark_output(region, statements)
     everything = [each for statements in scanned for each in statements]
@@ -202,7 +202,7 @@ def _is_code(statement: Statement) -> bool:
     return statement.kind in ("code", "broken")
 
 
-def _demote_chatter(statements: list[Statement], bound: Set[str], is_notebook: bool) -> None:
+def _demote_prose(statements: list[Statement], bound: Set[str], is_notebook: bool) -> None:
     header: Statement | None = None
     for each in statements:
         if each.kind == "code" and each.tree and len(each.tree.body) == 1:
@@ -214,7 +214,7 @@ def _demote_chatter(statements: list[Statement], bound: Set[str], is_notebook: b
                 is_mention
                 # In a cell, a lone value is code that shows it.
                 or (not is_notebook and is_idle(node, is_indented=is_within))
-                or (not is_field and is_chatter(node, each.text, bound))
+                or (not is_field and is_prose(node, each.text, bound))
             ):
                 each.kind = "other"
         if each.opens_block and (header is None or len(each.indent) <= len(header.indent)):

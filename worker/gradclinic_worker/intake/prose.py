@@ -15,7 +15,7 @@ _BUILD_FLAGS = re.compile(r"[A-Z_\d]++=[\w.]++, ?[A-Z_\d]++=")
 _WORD_BEFORE_BRACKET = re.compile(r"[A-Za-z]+ +[(\[]|[A-Z]\w*\(\s*\)$")
 
 
-def is_chatter(node: ast.stmt, text: str, bound: Set[str]) -> bool:
+def is_prose(node: ast.stmt, text: str, bound: Set[str]) -> bool:
     """`Thanks in advance`, `Output: 3` or `tensor([1.])`. Running it could only raise an error."""
     if not isinstance(node, ast.Expr | ast.AnnAssign | ast.Assign):
         return False

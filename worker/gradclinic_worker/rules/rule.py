@@ -11,6 +11,7 @@ from gradclinic_worker.edits import Keeps, Proposal
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.model.report import Figure, FindingGroup, Severity
 from gradclinic_worker.model.rule_page import GROUP_TITLES, RulePage
+from gradclinic_worker.model.wording import sentence_case
 from gradclinic_worker.trace.fact import Sketch
 
 
@@ -42,6 +43,7 @@ class Problem:
     at: Location
     label: str
     title: str
+    """It may start with a name or a phrase in lower case, which its rule capitalises."""
     explanation: str
     related: list[tuple[Location, str]] = field(default_factory=list)
     evidence: dict[str, Figure] = field(default_factory=dict)
@@ -100,10 +102,11 @@ class Rule:
 
     def problems(self, context: Context) -> Iterator[Problem]:
         found = [problem for find in self.finders if (problem := find(context))]
-        yield from found
-        for problem in () if found else self.check(context):
-            refined = (refine(context, problem) for refine in self.refiners)
-            yield next(filter(None, refined), problem)
+        for problem in found or (self._refined(context, each) for each in self.check(context)):
+            yield replace(problem, title=sentence_case(problem.title))
+
+    def _refined(self, context: Context, problem: Problem) -> Problem:
+        return next(filter(None, (refine(context, problem) for refine in self.refiners)), problem)
 
 
 def rule(

@@ -14,10 +14,12 @@ _KINDS: dict[type[ast.AST], str] = {
     **dict.fromkeys((ast.alias, ast.ImportFrom), "import"),
     **dict.fromkeys((ast.Return, ast.Yield), "return"),
     ast.Attribute: "attribute",
+    ast.Break: "break",
     ast.Call: "call",
     ast.ClassDef: "class",
     ast.Compare: "comparison",
     ast.Constant: "constant",
+    ast.Continue: "continue",
     ast.ExceptHandler: "except",
     ast.Expr: "expression",
     ast.For: "for",
@@ -37,8 +39,9 @@ _KINDS: dict[type[ast.AST], str] = {
 _OPERATORS: dict[type[ast.AST], str] = {
     **dict.fromkeys((ast.Sub, ast.USub), "-"),
     **dict.fromkeys((ast.In, ast.NotIn), "in"),
-    **dict.fromkeys((ast.Div, ast.FloorDiv), "/"),
     ast.Add: "+",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
     ast.Mult: "*",
     ast.MatMult: "@",
     ast.Mod: "%",
@@ -48,6 +51,8 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.GtE: ">=",
     ast.Lt: "<",
     ast.LtE: "<=",
+    ast.And: "and",
+    ast.Or: "or",
 }
 _WITHOUT_PLACE = (ast.expr_context, ast.operator, ast.unaryop, ast.cmpop, ast.boolop)
 
@@ -91,7 +96,7 @@ def _word(node: ast.AST) -> str:
             return called_name(node)
         case ast.Constant():
             return "..." if node.value is ... else f"{node.value!r:.40}"
-        case ast.BinOp() | ast.UnaryOp() | ast.AugAssign():
+        case ast.BinOp() | ast.UnaryOp() | ast.BoolOp() | ast.AugAssign():
             return _OPERATORS.get(type(node.op), "?")
         case ast.Compare():
             return _OPERATORS.get(type(node.ops[0]), "?")

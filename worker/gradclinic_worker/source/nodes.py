@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 from gradclinic_worker.model.location import NOWHERE, Location, Span
@@ -10,10 +11,12 @@ from gradclinic_worker.model.location import NOWHERE, Location, Span
 Kind = Literal[
     "assignment",
     "attribute",
+    "break",
     "call",
     "class",
     "comparison",
     "constant",
+    "continue",
     "def",
     "dict",
     "except",
@@ -65,6 +68,10 @@ class Code:
         """`calls("step", on="optimizer")` finds `optimizer.step()`."""
         return [each for each in self.find("call", *words) if on in (None, each.receiver.name)]
 
+    def not_called(self, method: str) -> list["Node"]:
+        """Statements such as `loss.backward`, which lack their `()`."""
+        return [each for each in self.find("attribute", method) if each.parent.kind == "expression"]
+
     def uses(self, name: str) -> list["Node"]:
         """Where a variable such as `loss` or `self.state` is read or written."""
         word = [] if name.endswith("]") else [name.rpartition(".")[2]]
@@ -115,7 +122,7 @@ class Node(Code):
 
     def is_like(self, other: "Node") -> bool:
         """The same code, however it is laid out."""
-        mine, theirs = ([(n.kind, n.word) for n in each.walk()] for each in (self, other))
+        mine, theirs = ([(n.kind, n.word, n.text) for n in each.walk()] for each in (self, other))
         return mine == theirs
 
     # ---- Its text
@@ -181,6 +188,12 @@ class Node(Code):
         return first(each.value for each in self.parts("keywords") if each.word == name)
 
     @property
+    def entries(self) -> dict["Node", "Node"]:
+        """Of a dict: each value, with its key. A value after `**` has none."""
+        parts = sorted(self.children, key=lambda each: each.span)
+        return {value: key for key, value in pairwise(parts) if key.role in ("keys", "key")}
+
+    @property
     def update(self) -> tuple[str, "Node"]:
         """`("+", b)` for both `a += b` and `a = a + b`. Else an empty operator."""
         if self.kind == "assignment" and self.word:
@@ -241,6 +254,10 @@ class Node(Code):
         """The innermost around it, within its own function."""
         block = first(each for each in self.blocks if each.kind in (*LOOPS, "def"))
         return block if block.kind in LOOPS else NOTHING
+
+    @property
+    def is_in_loop(self) -> bool:
+        return any(each.kind in LOOPS for each in self.blocks)
 
     def covers(self, at: Location) -> bool:
         return at.file == self.at.file and self.span[0] <= at.line <= self.span[2]

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import count
 
 from pydantic import TypeAdapter, ValidationError
 
 from gradclinic_worker.model.location import Location, Span
 from gradclinic_worker.source.nodes import NOTHING, Code, Kind, Node, first
+from gradclinic_worker.trace.fact import StackFact
 
 _Row = tuple[int, Kind, str, str, bool, bool, Span]
 _FILES = TypeAdapter(list[list[_Row]])
@@ -36,6 +38,14 @@ class Outline(Code):
         """With the rest of a statement that takes several lines."""
         return Code(node for each in self.statements_at(at) for node in each.walk(False))
 
+    def expression_at(self, stack: StackFact) -> Node:
+        """The one that was running. In a chain of calls, a span may start at the last name."""
+        if (span := stack.span) is None:
+            return NOTHING
+        nodes = (each for each in self.on_line(stack.at).find(None) if each.span[2:] == span[2:])
+        ending = [each for each in nodes if each.kind in ("call", "item", "operation")]
+        return first([each for each in ending if each.span == span] or ending[::-1])
+
     def scope_at(self, at: Location) -> Node:
         return self.statement_at(at).scope
 
@@ -50,6 +60,14 @@ class Outline(Code):
         if target.kind == "tuple" and len(target.children) == 1:
             target = target.children[0]
         return target.name if target.name and "[" not in target.name else None
+
+    def imports(self, *libraries: str) -> bool:
+        return bool(self.find("import", *(f"*{each}*" for each in libraries)))
+
+    def unused_name(self, word: str) -> str:
+        """For a variable that an edit adds, which must not replace one of the script's own."""
+        names = (f"{word}_{number}" if number > 1 else word for number in count(1))
+        return next(name for name in names if not self.find("name", name))
 
     def may_have(self, word: str) -> bool:
         """A word that is nowhere in the text is in no node. Asking this spares the parsing."""

@@ -10,6 +10,7 @@ from gradclinic_worker.edits.rewriting.script import (
     descendants,
     expect,
     only,
+    plain_code,
     require,
 )
 from gradclinic_worker.edits.rewriting.templates import fill
@@ -146,7 +147,7 @@ def _reads_of_grad(script: Script, call: cst.Call) -> list[cst.Attribute]:
     for later in siblings[siblings.index(statement) + 1 :]:
         attributes = (node for node in descendants(later) if isinstance(node, cst.Attribute))
         reads += [each for each in attributes if each.attr.value == "grad"]
-        if ".backward(" in code_of(later):
+        if ".backward(" in plain_code(later):
             break
     reads = [each for each in reads if not code_of(each).endswith("autograd.grad")]
     require(len({code_of(each) for each in reads}) == 1)

@@ -11,6 +11,7 @@ from gradclinic_worker.edits.rewriting.script import (
     Script,
     code_of,
     descendants,
+    plain_code,
 )
 
 _DOTTED = re.compile(r"[^\W\d][\w.]*(\[['\"]\w+['\"]\])?")
@@ -27,7 +28,7 @@ def with_template(script: Script, edit: dict[str, Any]) -> dict[str, Any]:
     if name := _device_of_library(script, place):
         return {**edit, "template": f"{{}}.to({name})"}
     devices = list(dict.fromkeys(_devices(script)))
-    has_fallback = "is_available" in script.module.code
+    has_fallback = any(isinstance(e, cst.Name) and e.value == "is_available" for e in script.nodes)
     if not devices and not has_fallback:
         return {**edit, "template": "{}.cuda()"}
     for name in (*devices, *(f"{tensor}.device" for tensor in edit["gpu_tensors"])):
@@ -60,7 +61,7 @@ def _devices(script: Script) -> Iterator[str]:
             case cst.AssignTarget(target=target) | cst.AnnAssign(target=target):
                 owner = node if isinstance(node, cst.AnnAssign) else script.parent(node)
                 if value := getattr(owner, "value", None):
-                    values.setdefault(code_of(target), []).append(code_of(value).lstrip("( \n"))
+                    values.setdefault(code_of(target), []).append(plain_code(value))
             case cst.Arg(keyword=cst.Name(value="device")):
                 used.append(code_of(node.value))
             case cst.Call(func=cst.Attribute(attr=cst.Name(value="to")), args=[first, *_]):
@@ -90,8 +91,7 @@ def _is_bound(script: Script, name: str, place: cst.CSTNode) -> bool:
     root = re.split(r"[.\[]", name)[0]
     scope, line = script.scope_of(place), script.lines_of(place)[0]
     if root == "self":
-        classes = (each for each in script.ancestors(place) if isinstance(each, cst.ClassDef))
-        owner, attribute = next(classes, None), ".".join(name.split(".")[:2])
+        owner, attribute = script.class_around(place), ".".join(name.split(".")[:2])
         return owner is not None and any(
             isinstance(node, cst.AssignTarget | cst.AnnAssign)
             and code_of(node.target) == attribute

@@ -17,7 +17,7 @@ from gradclinic_worker.edits.rewriting.templates import fill, require_repeatable
 
 Span = Sequence[int] | None
 
-_TIGHT_EQUAL = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+TIGHT_EQUAL = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 _ON_THE_WAY_OUT = ("cpu", "numpy", "item", "tolist", "detach")
 _STORING_METHODS = ("append", "appendleft", "extend", "insert", "put")
 
@@ -187,7 +187,7 @@ def with_argument(call: cst.Call, index: int | None, keyword: str, value: str | 
     elif index is not None:
         arguments[index] = arguments[index].with_changes(value=cst.parse_expression(value))
     else:
-        new = cst.Arg(cst.parse_expression(value), cst.Name(keyword), _TIGHT_EQUAL)
+        new = cst.Arg(cst.parse_expression(value), cst.Name(keyword), TIGHT_EQUAL)
         arguments[-1:] = followed_by(call, new) if arguments else [new]
     return call.with_changes(args=arguments)
 
@@ -228,7 +228,7 @@ def bind_in_lambda(script: Script, span: Span, names: list[str]) -> None:
     if not isinstance(function, cst.Lambda | cst.FunctionDef):
         raise NotApplicableError
     require(set(names) <= script.names_in(function.body))
-    bound = [cst.Param(cst.Name(n), equal=_TIGHT_EQUAL, default=cst.Name(n)) for n in names]
+    bound = [cst.Param(cst.Name(n), equal=TIGHT_EQUAL, default=cst.Name(n)) for n in names]
     field = "kwonly_params" if isinstance(function.params.star_arg, cst.Param) else "params"
     script.change(
         function.params, lambda new: new.with_changes(**{field: [*getattr(new, field), *bound]})

@@ -1,5 +1,6 @@
 """Finds an idiom, however it is spelled and over however many lines, and says it another way."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -148,7 +149,7 @@ def _is_hole(node: cst.CSTNode) -> bool:
 def _plain(node: cst.BaseExpression) -> str | float:
     if isinstance(node, cst.Integer | cst.Float):
         return float(node.evaluated_value)
-    return "".join(code_of(fill("{}", node)).split())
+    return ast.dump(ast.parse(f"({code_of(node)})"))
 
 
 class _Filler(cst.CSTTransformer):

@@ -5,25 +5,20 @@ from typing import Any
 
 import libcst as cst
 
-from gradclinic_worker.edits.rewriting.script import Script, Statement, code_of, require
-from gradclinic_worker.edits.rewriting.statements import assigned_names
+from gradclinic_worker.edits.rewriting.script import Script, Statement, code_of, plain_code, require
+from gradclinic_worker.edits.rewriting.statements import assigned_names, put_in_block
 
 
 def enclose(script: Script, line: int, anchor: int, manager: str) -> None:
-    group = _group(script, line, anchor)
-    first, *rest = group
-    block = cst.With(
-        [cst.WithItem(cst.parse_expression(manager))],
-        cst.IndentedBlock([first.with_changes(leading_lines=[]), *rest]),
-        leading_lines=first.leading_lines,
-    )
-    script.after[group[-1]].insert(0, block)
-    script.removed.update(group)
+    put_in_block(script, _group(script, line, anchor), manager)
 
 
 def checkpoint_layers(script: Script, line: int, name: str) -> None:
-    wrap = "layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)"
-    loop = cst.parse_statement(f"for layer in {name}.layers:\n    {wrap}")
+    layer, taken = "layer", script.names_in(script.scope_of(script.statement_at(line)))
+    while layer in taken:
+        layer += "_"
+    wrap = f"{layer}.forward = partial(checkpoint, {layer}.forward, use_reentrant=False)"
+    loop = cst.parse_statement(f"for {layer} in {name}.layers:\n    {wrap}")
     script.after[script.statement_at(line)].append(loop)
 
 
@@ -33,13 +28,13 @@ def accumulate(
     """What the statements leave behind, such as the loss, is that of the whole batch again."""
     group = _group(script, line, anchor)
     *forward, backward = group
-    clearing = [each for each in forward if ".zero_grad(" in code_of(each)]
+    clearing = [each for each in forward if ".zero_grad(" in plain_code(each)]
     forward = [each for each in forward if each not in clearing]
     assigned = {name for each in forward for name in assigned_names(script, each)}
     losses = assigned & script.names_in(backward)
     read = [name for name in batched if any(name in script.names_in(each) for each in forward)]
     inputs = [name for name in read if name not in assigned]
-    require(len(losses) == 1 and inputs and "retain_graph" not in code_of(backward))
+    require(len(losses) == 1 and inputs and "retain_graph" not in plain_code(backward))
     (loss,) = losses
     later = [
         each.value

@@ -23,8 +23,7 @@ def inline_attribute(script: Script, line: int) -> None:
     store = expect(script.action_at(line), cst.Assign)
     target = expect(only(store.targets).target, cst.Attribute)
     require(script.names_in(store.value) - script.imported_names == {"self"})
-    owner = next((n for n in script.ancestors(store) if isinstance(n, cst.ClassDef)), None)
-    for node in descendants(expect(owner, cst.ClassDef)):
+    for node in descendants(expect(script.class_around(store), cst.ClassDef)):
         if isinstance(node, cst.Attribute) and node is not target and node.deep_equals(target):
             require(not isinstance(script.parent(node), cst.AssignTarget))
             script.change(node, lambda _: store.value)

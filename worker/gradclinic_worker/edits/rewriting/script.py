@@ -1,5 +1,7 @@
 """A parsed script: finds the nodes that edits name, and collects what is to become of them."""
 
+import ast
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
@@ -46,6 +48,17 @@ def descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
 @cache
 def code_of(node: cst.CSTNode) -> str:
     return cst.Module([]).code_for_node(node)
+
+
+@cache
+def plain_code(node: cst.CSTNode) -> str:
+    """For searching: in one layout, without comments, and without strings of more than a word."""
+    is_expression = isinstance(node, cst.BaseExpression)
+    tree = ast.parse(f"({code_of(node)})" if is_expression else code_of(node))
+    for each in ast.walk(tree):
+        if isinstance(each, ast.Constant) and isinstance(each.value, str):
+            each.value = each.value if re.fullmatch(r"[\w:]+", each.value) else ""
+    return ast.unparse(tree)
 
 
 @cache
@@ -150,6 +163,9 @@ class Script:
     def scope_of(self, node: cst.CSTNode) -> cst.FunctionDef | cst.Module:
         scopes = (each for each in self.ancestors(node) if isinstance(each, cst.FunctionDef))
         return next(scopes, self.module)
+
+    def class_around(self, node: cst.CSTNode) -> cst.ClassDef | None:
+        return next((each for each in self.ancestors(node) if isinstance(each, cst.ClassDef)), None)
 
     def loop_around(self, node: cst.CSTNode) -> Loop | None:
         """The innermost, within the same function."""

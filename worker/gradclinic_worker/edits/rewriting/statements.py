@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
+from gradclinic_worker.edits.rewriting.expressions import TIGHT_EQUAL
 from gradclinic_worker.edits.rewriting.script import (
     NotApplicableError,
     Script,
@@ -13,6 +14,7 @@ from gradclinic_worker.edits.rewriting.script import (
     descendants,
     expect,
     only,
+    plain_code,
     require,
 )
 from gradclinic_worker.edits.rewriting.templates import fill
@@ -29,7 +31,7 @@ def insert(script: Script, line: int, side: str, statement: str) -> None:
 def after_gradients(script: Script, line: int, statement: str) -> None:
     own = script.statement_at(line)
     later = script.siblings(own)[script.siblings(own).index(own) :]
-    last = [each for each in later if each is own or _USES_GRADIENTS.search(code_of(each))][-1]
+    last = [each for each in later if each is own or _USES_GRADIENTS.search(plain_code(each))][-1]
     require(not any(isinstance(each, cst.Return) for each in descendants(last)))
     script.after[last].append(cst.parse_statement(statement))
 
@@ -46,8 +48,7 @@ def replace_block(script: Script, line: int, statement: str) -> None:
 
 def add_parameter(script: Script, line: int, name: str) -> None:
     given = expect(script.statement_at(line), cst.FunctionDef).params
-    equal = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
-    added = cst.Param(cst.Name(name), equal=equal, default=cst.Name("None"))
+    added = cst.Param(cst.Name(name), equal=TIGHT_EQUAL, default=cst.Name("None"))
     script.change(given, lambda new: new.with_changes(params=[*new.params, added]))
 
 
@@ -91,9 +92,13 @@ def without_grad(script: Script, line: int, whole_loop: bool) -> None:
     require(loop is not None or not whole_loop)
     if loop is not None and (whole_loop or script.siblings(statement) == group == _body(loop)):
         group = [loop]
+    put_in_block(script, group, "torch.no_grad()")
+
+
+def put_in_block(script: Script, group: Sequence[Statement], manager: str) -> None:
     first, *rest = (script.changed(each) for each in group)
     block = cst.With(
-        [cst.WithItem(cst.parse_expression("torch.no_grad()"))],
+        [cst.WithItem(cst.parse_expression(manager))],
         cst.IndentedBlock([_bare(first), *rest]),
         leading_lines=first.leading_lines,
     )
@@ -107,7 +112,7 @@ def with_grad(script: Script, line: int) -> None:
         for node in script.nodes
         if isinstance(node, cst.WithItem | cst.Decorator)
         and line in script.lines_of(node)
-        and re.search(r"no_grad|inference_mode", code_of(node))
+        and any(code_of(each) in ("no_grad", "inference_mode") for each in descendants(node))
     ]
     owner = script.parent(switch := only(switches))
     if isinstance(owner, cst.FunctionDef):
@@ -122,7 +127,7 @@ def with_grad(script: Script, line: int) -> None:
 def uncache(script: Script, line: int) -> None:
     statement = script.statement_at(line)
     guard = expect(script.parent(expect(script.parent(statement), cst.IndentedBlock)), cst.If)
-    require(guard.orelse is None and _IS_NOT_CACHED.fullmatch(code_of(guard.test)))
+    require(guard.orelse is None and _IS_NOT_CACHED.fullmatch(plain_code(guard.test)))
     require(isinstance(script.parent(guard), cst.IndentedBlock | cst.Module))
     _dissolve(script, guard)
 
@@ -134,7 +139,7 @@ def merge_backwards(script: Script, line: int, anchor: int) -> None:
     require(second in siblings[siblings.index(first) + 1 :])
     one, other = (_loss_of_backward(script, each) for each in (line, anchor))
     for between in siblings[siblings.index(first) + 1 : siblings.index(second)]:
-        require(not _USES_GRADIENTS.search(code_of(between)))
+        require(not _USES_GRADIENTS.search(plain_code(between)))
         require(not assigned_names(script, between) & script.names_in(one))
     script.change(
         other, lambda new: cst.BinaryOperation(fill("{}", one), cst.Add(), fill("{}", new))
@@ -150,9 +155,10 @@ def save_on_context(script: Script, line: int, name: str) -> None:
         target.attr.value == name and not isinstance(store.value, cst.Dict | cst.List | cst.Tuple)
     )
     forward = script.scope_of(store)
-    owner = next((n for n in script.ancestors(store) if isinstance(n, cst.ClassDef)), None)
     methods = [
-        n for n in descendants(expect(owner, cst.ClassDef)) if isinstance(n, cst.FunctionDef)
+        n
+        for n in descendants(expect(script.class_around(store), cst.ClassDef))
+        if isinstance(n, cst.FunctionDef)
     ]
     backward = only([each for each in methods if each.name.value == "backward"])
     require(backward.params.params)
@@ -203,7 +209,7 @@ def _put(script: Script, statements: Sequence[Statement], side: str, line: int) 
         anchor = body[0] if side == "loop-start" else body[-1]
     elif side == "block-end":
         anchor = script.siblings(anchor)[-1]
-    if side.endswith("end") and re.match(r"return\b", code_of(_bare(anchor))):
+    if side.endswith("end") and re.match(r"return\b", plain_code(anchor)):
         side = "before"
     places = script.before if side in ("before", "loop-start") else script.after
     places[anchor] += statements
@@ -235,7 +241,7 @@ def _updates_from(script: Script, statement: Statement) -> list[Statement]:
     siblings = script.siblings(statement)
     group = []
     for each in siblings[siblings.index(statement) :]:
-        if not _UPDATES_IN_PLACE.match(code_of(_bare(each))):
+        if not _UPDATES_IN_PLACE.match(plain_code(each)):
             break
         group.append(each)
     return group or [statement]

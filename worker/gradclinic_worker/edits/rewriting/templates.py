@@ -11,6 +11,7 @@ from gradclinic_worker.edits.rewriting.script import (
     Script,
     code_of,
     descendants,
+    plain_code,
     require,
 )
 
@@ -36,8 +37,8 @@ def wrap_node(script: Script, node: cst.CSTNode, template: str) -> None:
     if not isinstance(node, cst.BaseExpression):
         raise NotApplicableError
     # If it did not help once, it will not help twice.
-    ending = template.strip("()").removeprefix("{}")
-    require(not (ending.startswith((" + 1e", ".clamp", ".nan")) and ending in code_of(node)))
+    if template.strip("()").startswith(("{} + 1e", "{}.clamp", "{}.nan")):
+        require(plain_code(fill(template, cst.Name("_")))[1:] not in plain_code(node))
     require_repeatable(script, node, template)
     script.change(node, lambda new: fill(template, new))
 

@@ -3,7 +3,14 @@
 import libcst as cst
 
 from gradclinic_worker.edits.rewriting.expressions import Span
-from gradclinic_worker.edits.rewriting.script import Script, code_of, descendants, expect, require
+from gradclinic_worker.edits.rewriting.script import (
+    Script,
+    code_of,
+    descendants,
+    expect,
+    plain_code,
+    require,
+)
 from gradclinic_worker.edits.rewriting.statements import assigned_names
 from gradclinic_worker.edits.rewriting.templates import fill
 
@@ -32,14 +39,14 @@ def stay_in_torch(script: Script, line: int) -> None:
     statement = script.statement_at(line)
     siblings = script.siblings(statement)
     first = siblings.index(statement)
-    while first and ".numpy()" in code_of(siblings[first - 1]):
+    while first and ".numpy()" in plain_code(siblings[first - 1]):
         first -= 1
     outside: set[str] = set()
     is_translated = False
     for each in siblings[first:]:
         calls = [node for node in descendants(each) if isinstance(node, cst.Call)]
-        is_start = script.lines_of(each)[0] <= line or ".numpy()" in code_of(each)
-        is_passed_on = assigned_names(script, each) or code_of(each).lstrip().startswith("return")
+        is_start = script.lines_of(each)[0] <= line or ".numpy()" in plain_code(each)
+        is_passed_on = assigned_names(script, each) or plain_code(each).startswith("return")
         if not (is_start or (is_passed_on and script.names_in(each) & outside)):
             continue
         exits = {call for call in calls if _method_of(call) in _EXITS}

@@ -4,7 +4,8 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from gradclinic_worker.fixes.rivals.source import Rival, Source, callee_of
+from gradclinic_worker.fixes.rivals.source import Rival, Source
+from gradclinic_worker.source.syntax import called_name
 
 _REARRANGES = ("t", "transpose", "permute", "squeeze", "unsqueeze", "flatten", "view", "reshape")
 _PRODUCTS = ("matmul", "mm", "bmm", "dot", "linear", "mv")
@@ -16,25 +17,25 @@ def other_layouts(source: Source) -> Iterator[Rival]:
     for node in source.nodes(ast.expr):
         shape = source.shape(node)
         # The tensors of a layer's constructor are its weights, and not its result.
-        name = callee_of(node) if isinstance(node, ast.Call) else ""
+        name = called_name(node)
         is_layer = name[:1].isupper() and not name.endswith(("Tensor", "Variable", "Parameter"))
         if shape and not is_layer and isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
             yield from _missing(source, node, shape)
             yield from _missing_pool(source, node, shape)
         yield from _needless(source, node)
     for call in source.nodes(ast.Call):
-        if callee_of(call) == "Sequential":
+        if called_name(call) == "Sequential":
             yield from _missing_layer(source, call)
-        elif callee_of(call).endswith("_") and callee_of(call)[:-1] in _REARRANGES:
+        elif called_name(call).endswith("_") and called_name(call)[:-1] in _REARRANGES:
             yield Rival(
                 (source.replaced(call.func, source.text(call.func)[:-1]),),
                 call.lineno,
                 1.0,
-                f"Use `{callee_of(call)[:-1]}`, which gives a new tensor",
-                f"`{callee_of(call)}` changes the shape of its tensor for every later line too.",
-                f"`{callee_of(call)[:-1]}`",
+                f"Use `{called_name(call)[:-1]}`, which gives a new tensor",
+                f"`{called_name(call)}` changes the shape of its tensor for every later line too.",
+                f"`{called_name(call)[:-1]}`",
             )
-        elif (new := _JOINS.get(callee_of(call))) is not None:
+        elif (new := _JOINS.get(called_name(call))) is not None:
             yield Rival(
                 (source.replaced(call.func, source.text(call.func)[: -len(_JOINS[new])] + new),),
                 call.lineno,
@@ -58,10 +59,10 @@ def _missing(source: Source, node: ast.expr, shape: list[int]) -> Iterator[Rival
             penalty -= 1.0  # a dot product, or a weighted sum
         if method.startswith((".T", ".transpose")) and not _may_want_turning(parent, shape):
             penalty = max(penalty, 3.0)
-        if isinstance(node, ast.Call) and callee_of(node) in ("permute", "transpose"):
+        if called_name(node) in ("permute", "transpose"):
             penalty += method.startswith((".permute", ".transpose"))  # better to fix that call
         yield Rival(
-            (source.followed(node, method),),
+            (source.replaced(node, source.operand(node) + method),),
             node.lineno,
             penalty,
             f"Apply `{method}` to {source.quoted(node)}",
@@ -74,7 +75,7 @@ def _may_want_turning(user: ast.AST, shape: list[int]) -> bool:
     """A matrix is transposed for a product, and a sequence for a layer too."""
     if isinstance(user, ast.BinOp | ast.Compare):
         return isinstance(getattr(user, "op", None), ast.MatMult)
-    return len(shape) > 2 or (isinstance(user, ast.Call) and callee_of(user) in _PRODUCTS)
+    return len(shape) > 2 or called_name(user) in _PRODUCTS
 
 
 def _methods(shape: list[int], dtype: str) -> Iterator[tuple[str, float]]:
@@ -129,7 +130,7 @@ def _missing_pool(source: Source, node: ast.expr, shape: list[int]) -> Iterator[
 def _missing_layer(source: Source, sequential: ast.Call) -> Iterator[Rival]:
     prefix = source.text(sequential.func).removesuffix("Sequential")
     layers = [("Flatten()", 1.5)]
-    for sides in (each for each in (1, 2) if f"Conv{each}d" in source.text(sequential)):
+    for sides in (each for each in (1, 2) if f"Conv{each}d" in ast.unparse(sequential)):
         layers += [(f"Adaptive{kind}Pool{sides}d(1)", 2.5) for kind in ("Avg", "Max")]
         if _halves_a_side(source, sides):
             layers += [(f"{kind}Pool{sides}d(2)", 3.0) for kind in ("Max", "Avg")]
@@ -153,9 +154,8 @@ def _needless(source: Source, node: ast.expr) -> Iterator[Rival]:
             pass
         case _:
             return
-    is_tight = isinstance(tensor, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
     yield Rival(
-        (source.replaced(node, source.text(tensor) if is_tight else f"({source.text(tensor)})"),),
+        (source.replaced(node, source.operand(tensor)),),
         node.lineno,
         2.0,
         f"Leave out `{name}`",

@@ -5,7 +5,8 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from gradclinic_worker.fixes.rivals.source import Rival, Source, callee_of
+from gradclinic_worker.fixes.rivals.source import Rival, Source
+from gradclinic_worker.source.syntax import called_name
 
 _RESHAPES = ("view", "reshape", "expand", "repeat", "permute", "unflatten")
 _UNORDERED = ("print", "super", "range", "transpose", "swapaxes", "isinstance", "Sequential")
@@ -16,7 +17,7 @@ _UNLIKELY = 3.0
 
 def swaps(source: Source) -> Iterator[Rival]:
     for call in source.nodes(ast.Call):
-        name = callee_of(call)
+        name = called_name(call)
         if name not in _UNORDERED:
             # Few take a layer's kernel for one of its two widths, or mix up what they have named.
             is_layer = re.fullmatch(r"Conv\w+|\w+Pool\dd|RNN|GRU|LSTM", name)

@@ -5,7 +5,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from gradclinic_worker.fixes.rivals.source import Rival, Source, callee_of, keyword_of
+from gradclinic_worker.fixes.rivals.source import Rival, Source
+from gradclinic_worker.source import syntax
+from gradclinic_worker.source.syntax import called_name
 
 _RECURRENT = "RNN|GRU|LSTM"
 _REDUCTIONS = "sum|mean|max|min|amax|amin|std|var|norm|logsumexp|argmax|argmin|prod|median|any|all"
@@ -42,15 +44,15 @@ def other_settings(source: Source) -> Iterator[Rival]:
 
 
 def _forgotten(source: Source, call: ast.Call) -> Iterator[Rival]:
-    name = callee_of(call)
+    name = called_name(call)
     rows = [row[1:] for row in _FORGOTTEN if re.fullmatch(row[0], name)]
     if re.fullmatch(_TAKES_A_DIM, name) and not any(_dims_of(source, call)):
         rows.append(("start_dim" if name == "flatten" else "dim", ["1", "0", "-1", "2"], 1.5))
     for keyword, values, penalty in rows:
-        if keyword_of(call, keyword) is not None:
+        if syntax.keyword(call, keyword) is not None:
             continue
-        siblings = (each for each in source.nodes(ast.Call) if callee_of(each) == name)
-        usual = [source.text(v) for each in siblings if (v := keyword_of(each, keyword))]
+        siblings = (each for each in source.nodes(ast.Call) if called_name(each) == name)
+        usual = [source.text(v) for each in siblings if (v := syntax.keyword(each, keyword))]
         named = [
             variable
             for variable, value in (source.globals | source.scopes(call)[0]).items()
@@ -80,14 +82,14 @@ def _flipped(source: Source, call: ast.Call) -> Iterator[Rival]:
                 # People forget to switch these on, and seldom switch them on by mistake.
                 1.5 if new else 3.0,
                 f"Pass `{keyword.arg}={new}`",
-                f"`{callee_of(call)}` needs `{keyword.arg}={new}`.",
+                f"`{called_name(call)}` needs `{keyword.arg}={new}`.",
                 f"`{keyword.arg}={new}`",
             )
 
 
 def _dims_of(source: Source, call: ast.Call) -> Iterator[ast.expr]:
     yield from (each.value for each in call.keywords if each.arg in _DIM_KEYWORDS)
-    if re.fullmatch(_NAMES_A_DIM, callee_of(call)):
+    if re.fullmatch(_NAMES_A_DIM, called_name(call)):
         for each in call.args:
             items = each.elts if isinstance(each, ast.Tuple) else [each]
             if all(isinstance(item, ast.Constant | ast.UnaryOp) for item in items):
@@ -97,7 +99,7 @@ def _dims_of(source: Source, call: ast.Call) -> Iterator[ast.expr]:
 def _other_dims(source: Source, call: ast.Call) -> Iterator[Rival]:
     for dims in _dims_of(source, call):
         for dim in dims.elts if isinstance(dims, ast.Tuple) else [dims]:
-            yield from _other_dim(source, dim, f"`{callee_of(call)}`")
+            yield from _other_dim(source, dim, f"`{called_name(call)}`")
 
 
 def _other_dim(source: Source, dim: ast.expr, user: str) -> Iterator[Rival]:
@@ -116,7 +118,7 @@ def _other_dim(source: Source, dim: ast.expr, user: str) -> Iterator[Rival]:
 
 def _other_orders(source: Source, call: ast.Call) -> Iterator[Rival]:
     """`order.py` swaps two of them. These are the orders that differ in more."""
-    if callee_of(call) != "permute" or not 2 < len(call.args) <= 4:
+    if called_name(call) != "permute" or not 2 < len(call.args) <= 4:
         return
     old = [source.text(each) for each in call.args]
     for new in itertools.permutations(old):

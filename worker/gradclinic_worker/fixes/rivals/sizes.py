@@ -8,7 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gradclinic_worker.fixes.rivals.source import Rival, Scope, Source, callee_of
+from gradclinic_worker.fixes.rivals.source import Rival, Scope, Source
+from gradclinic_worker.source.syntax import called_name
 
 _WINDOWS = {
     "kernel_size": (1, 3, 5, 7),
@@ -74,7 +75,7 @@ def _is_size(source: Source, node: ast.expr) -> bool:
         return False
     match source.parents[node]:
         case ast.Call() as call:
-            return node in call.args and not _TAKES_NO_SIZE.fullmatch(callee_of(call))
+            return node in call.args and not _TAKES_NO_SIZE.fullmatch(called_name(call))
         case ast.keyword(name):
             return name not in _NO_SIZES
         case ast.BinOp() | ast.Tuple() | ast.List() as whole:
@@ -148,7 +149,7 @@ def _named(
         forms |= {times * size: f"{factor} * {times}" for times in (3, 4) if size > 1}
         forms |= {size // 2: f"{factor} // 2"} if size % 2 == 0 else {}
         if wanted in forms and _is_whole(source, node):
-            is_two_way = wanted == 2 * size and b"bidirectional" in source.data
+            is_two_way = wanted == 2 * size and source.is_bidirectional
             yield forms[wanted], _NAMED if is_two_way else _RECKONED + (wanted < size)
 
 
@@ -180,10 +181,10 @@ def _usual_window(source: Source, node: ast.expr) -> tuple[int, ...]:
     """Empty if it is no kernel, stride or padding."""
     parent = source.parents[node]
     call = source.parents[parent] if isinstance(parent, ast.keyword) else parent
-    name = callee_of(call).lower() if isinstance(call, ast.Call) else ""
+    name = called_name(call).lower()
     if not isinstance(call, ast.Call) or "adaptive" in name or not re.search("conv|pool", name):
         return ()
-    first = int(callee_of(call).islower()) if "pool" in name else 2
+    first = int(called_name(call).islower()) if "pool" in name else 2
     role = parent.arg if isinstance(parent, ast.keyword) else None
     role = role or dict(zip(call.args[first:], _WINDOWS, strict=False)).get(node)
     if role == "kernel_size" and re.search("pool|transpose", name):
@@ -193,7 +194,7 @@ def _usual_window(source: Source, node: ast.expr) -> tuple[int, ...]:
 
 def _is_surely_a_window(source: Source, node: ast.expr) -> bool:
     parent = source.parents[node]
-    return not isinstance(parent, ast.Call) or re.search(r"\dd$", callee_of(parent)) is not None
+    return not isinstance(parent, ast.Call) or re.search(r"\dd$", called_name(parent)) is not None
 
 
 def _other_windows(size: int, usual: tuple[int, ...]) -> dict[str, float]:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+from gradclinic_worker.source.syntax import called_name, parents_in
+
 Node = TypeVar("Node", bound=ast.AST)
 Scope = dict[str, dict[str, Any]]
 """By the text that reads a variable: its `number`, its `shape` and `dtype`, or its `layer`."""
@@ -54,9 +56,7 @@ class Source:
         self._clues = clues
         lengths = map(len, self.data.splitlines(keepends=True))
         self._line_offsets = [0, 0, *itertools.accumulate(lengths)]
-        self.parents = {
-            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
-        }
+        self.parents = parents_in(self.tree)
 
     # ---- Text
 
@@ -75,11 +75,10 @@ class Source:
     def replaced(self, node: ast.expr, new: str) -> Splice:
         return (*self.span(node), new)
 
-    def followed(self, node: ast.expr, method: str) -> Splice:
+    def operand(self, node: ast.expr) -> str:
+        """Its text, in brackets if a method could not follow it without them."""
         is_tight = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
-        return self.replaced(
-            node, (self.text(node) if is_tight else f"({self.text(node)})") + method
-        )
+        return self.text(node) if is_tight else f"({self.text(node)})"
 
     def with_argument(self, call: ast.Call, argument: str) -> Splice:
         given = [self.span(each)[1] for each in [*call.args, *call.keywords]]  # type: ignore[arg-type]
@@ -117,6 +116,10 @@ class Source:
         kinds = ast.Name | ast.Attribute | ast.Subscript
         return {ast.unparse(node) for node in self._suspects if isinstance(node, kinds)}
 
+    @cached_property
+    def is_bidirectional(self) -> bool:
+        return any(getattr(each, "arg", "") == "bidirectional" for each in self.parents)
+
     def _fed_by(self, statement: ast.stmt) -> set[str]:
         """The function that it returns from, or the list that it adds to."""
         match statement:
@@ -134,8 +137,8 @@ class Source:
     def makes_data(self, node: ast.AST) -> bool:
         """Made-up data stands for the author's real data, which no edit can change."""
         calls = [each for each in (node, *self.ancestors(node)) if isinstance(each, ast.Call)]
-        is_weight = any(re.search("Parameter|requires_grad", self.text(each)) for each in calls)
-        return not is_weight and any(_MAKES_DATA.fullmatch(callee_of(each)) for each in calls)
+        is_data = any(_MAKES_DATA.fullmatch(called_name(each)) for each in calls)
+        return is_data and not re.search("Parameter|requires_grad", ast.unparse(calls[-1]))
 
     # ---- Values
 
@@ -193,18 +196,6 @@ def spliced(text: str, splices: Iterable[Splice]) -> str:
     for start, end, new in sorted(splices, reverse=True):
         data = data[:start] + new.encode() + data[end:]
     return data.decode(errors="replace")
-
-
-def callee_of(call: ast.Call) -> str:
-    """The last part of the name that is called."""
-    match call.func:
-        case ast.Name(name) | ast.Attribute(attr=name):
-            return name
-    return ""
-
-
-def keyword_of(call: ast.Call, *names: str) -> ast.expr | None:
-    return next((each.value for each in call.keywords if each.arg in names), None)
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:

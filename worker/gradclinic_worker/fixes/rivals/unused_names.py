@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gradclinic_worker.fixes.rivals.source import Splice, spliced
+from gradclinic_worker.source.syntax import FUNCTIONS, LOOPS, parents_in
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_LOOPS = (ast.For, ast.While)
+_FUNCTIONS = (*FUNCTIONS, ast.Lambda)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class UnusedNames:
         self._functions: dict[tuple[int, int], str] = {}
         rest = bytearray(data)
         for node in _walk(ast.parse(text)):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            if isinstance(node, FUNCTIONS):
                 start = starts[min(each.lineno for each in (node, *node.decorator_list))]
                 end = starts[node.end_lineno or 0] + (node.end_col_offset or 0)
                 self._functions[start, end] = data[start:end].decode()
@@ -83,7 +83,7 @@ def _outside_functions(text: str) -> _Part:
 
 
 def _part(top: ast.AST, free_names: set[str]) -> _Part:
-    parents = {child: node for node in ast.walk(top) for child in ast.iter_child_nodes(node)}
+    parents = parents_in(top)
     attributes = [each for each in parents if isinstance(each, ast.Attribute)]
     scopes = [top, *(each for each in parents if isinstance(each, _FUNCTIONS))]
     return _Part(
@@ -128,9 +128,9 @@ def _is_read(statement: ast.Assign, uses: list[ast.Name], parents: dict[ast.AST,
     if last_line is not None and statement in siblings:
         return any(_reads(each, parents) and each.lineno <= last_line for each in later)
     node: ast.AST = statement
-    while node in parents and not isinstance(node, _LOOPS + _FUNCTIONS):
+    while node in parents and not isinstance(node, LOOPS + _FUNCTIONS):
         node = parents[node]
-    return any(_reads(each, parents) for each in (uses if isinstance(node, _LOOPS) else later))
+    return any(_reads(each, parents) for each in (uses if isinstance(node, LOOPS) else later))
 
 
 def _reads(name: ast.Name, parents: dict[ast.AST, ast.AST]) -> bool:

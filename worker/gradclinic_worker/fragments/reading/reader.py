@@ -12,7 +12,7 @@ from gradclinic_worker.fragments.reading.observation import Observation
 from gradclinic_worker.fragments.reading.patterns import find_patterns
 from gradclinic_worker.intake.tracebacks import PastedError
 from gradclinic_worker.source.draft import Draft, Line
-from gradclinic_worker.source.scene import Scene
+from gradclinic_worker.source.posted_code import PostedCode
 
 
 def read(
@@ -21,20 +21,20 @@ def read(
     """`quoted` is the code within sentences, and `words` is all that is not code."""
     pasted = decode_pasted(error.message, whole_text) if error else None
     if error is None:
-        scene = Scene(draft, quoted, [], draft.text)
+        post = PostedCode(draft, quoted, [], draft.text)
     else:
-        scene = Scene(draft, quoted + error.listing, error.frames, error.message)
+        post = PostedCode(draft, quoted + error.listing, error.frames, error.message)
     observations = [
         *find_patterns(draft, pasted, whole_text),
-        *_first_fitting(scene, LOST_WEIGHTS, words),
+        *_first_fitting(post, LOST_WEIGHTS, words),
     ]
     if error is None or pasted is None:
-        return observations or ([] if error else _first_fitting(scene, DESCRIBED_PROBLEMS, words))
+        return observations or ([] if error else _first_fitting(post, DESCRIBED_PROBLEMS, words))
     is_full = pasted.message is OUT_OF_MEMORY
     alike = (e for e in observations if (e.is_leak if is_full else e.code == pasted.message.code))
     cause = next(alike, None)
     if cause is None or pasted.message.stands_apart:
-        cause = _decoded(scene, pasted)
+        cause = _decoded(post, pasted)
         if cause.line is None and error.frames:  # the frame shows only a piece of a statement
             cause.line, cause.label = error.frames[-1].origin, "the error is raised here"
     cause.explains_error = True
@@ -43,9 +43,9 @@ def read(
     return [cause, *others]
 
 
-def _decoded(scene: Scene, pasted: Decoded) -> Observation:
-    cause, failure = searches.find_cause(scene, pasted), searches.find_failure(scene, pasted)
-    lines = [(scene.draft.origin(at.lineno), label) for at, label in filter(None, (cause, failure))]
+def _decoded(post: PostedCode, pasted: Decoded) -> Observation:
+    cause, failure = searches.find_cause(post, pasted), searches.find_failure(post, pasted)
+    lines = [(post.draft.origin(at.lineno), label) for at, label in filter(None, (cause, failure))]
     line, label = next(iter(lines), (None, ""))
     return Observation(
         pasted.message.code,
@@ -58,9 +58,11 @@ def _decoded(scene: Scene, pasted: Decoded) -> Observation:
     )
 
 
-def _first_fitting(scene: Scene, messages: Sequence[TorchMessage], words: str) -> list[Observation]:
+def _first_fitting(
+    post: PostedCode, messages: Sequence[TorchMessage], words: str
+) -> list[Observation]:
     for each in messages:
-        if each.search(words) and (found := searches.find_cause(scene, Decoded(each, {}, ""))):
-            line = scene.draft.origin(found[0].lineno)
+        if each.search(words) and (found := searches.find_cause(post, Decoded(each, {}, ""))):
+            line = post.draft.origin(found[0].lineno)
             return [Observation(each.code, line, each.title, each.advice, found[1])]
     return []

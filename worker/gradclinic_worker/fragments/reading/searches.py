@@ -11,7 +11,7 @@ from gradclinic_worker.catalog.matching import Decoded
 from gradclinic_worker.catalog.message import Search
 from gradclinic_worker.catalog.suspects import CONVERTED
 from gradclinic_worker.fragments.reading.flow import is_loss_name, is_model_name
-from gradclinic_worker.source.scene import Place, Scene, parts_of, written_by
+from gradclinic_worker.source.posted_code import Place, PostedCode, parts_of, written_by
 from gradclinic_worker.source.syntax import FUNCTIONS, LOOPS, called_name, constant, dotted
 
 Found = Iterator[tuple[Place, str]]
@@ -32,16 +32,16 @@ _OUTPUT = re.compile(r"out|logit|score|(?:y_)?pred|y_hat")
 _RECORD = re.compile(r"acc|correct|running|hist|hidden|^h\d?$|best|target|label")
 
 
-def find_cause(scene: Scene, pasted: Decoded) -> tuple[Place, str] | None:
-    if not scene.failing and (guess := find_failure(scene, pasted)):
-        ends = [each for each in scene.statements if guess[0] in parts_of(each)]
-        scene.leading = list(dict.fromkeys(scene.leading_to(ends) + scene.statements))
+def find_cause(post: PostedCode, pasted: Decoded) -> tuple[Place, str] | None:
+    if not post.failing and (guess := find_failure(post, pasted)):
+        ends = [each for each in post.statements if guess[0] in parts_of(each)]
+        post.leading = list(dict.fromkeys(post.leading_to(ends) + post.statements))
     for suspect in pasted.message.suspects:
         if isinstance(suspect, str):
-            found = next(SEARCHES[suspect](scene), None)
-        elif re.search(suspect.when, scene.message):
-            among = scene.leading + scene.statements * (not suspect.must_lead_there)
-            places = scene.matching(_filled(suspect.pattern, pasted), among)
+            found = next(SEARCHES[suspect](post), None)
+        elif re.search(suspect.when, post.message):
+            among = post.leading + post.statements * (not suspect.must_lead_there)
+            places = post.matching(_filled(suspect.pattern, pasted), among)
             found = next(((each, suspect.label.format_map(pasted.parts)) for each in places), None)
         else:
             continue
@@ -50,11 +50,11 @@ def find_cause(scene: Scene, pasted: Decoded) -> tuple[Place, str] | None:
     return None
 
 
-def find_failure(scene: Scene, pasted: Decoded) -> tuple[Place, str] | None:
-    if scene.failing:
-        return scene.failing[0], "the error is raised here"
-    patterns = (_filled(pasted.message.raised_by, pasted), *["."] * (len(scene.statements) == 1))
-    places = (each for pattern in filter(None, patterns) for each in scene.matching(pattern))
+def find_failure(post: PostedCode, pasted: Decoded) -> tuple[Place, str] | None:
+    if post.failing:
+        return post.failing[0], "the error is raised here"
+    patterns = (_filled(pasted.message.raised_by, pasted), *["."] * (len(post.statements) == 1))
+    places = (each for pattern in filter(None, patterns) for each in post.matching(pattern))
     return next(((each, "the error is probably raised here") for each in places), None)
 
 
@@ -65,14 +65,14 @@ def _filled(pattern: str, pasted: Decoded) -> str:
     return re.sub(r"<([a-z]+)>", part, pattern)
 
 
-def _each(scene: Scene, pattern: str, among: list[ast.stmt] | None = None) -> list[ast.stmt]:
-    among = scene.statements if among is None else among
-    return [each for each in among if re.search(pattern, scene.texts[each])]
+def _each(post: PostedCode, pattern: str, among: list[ast.stmt] | None = None) -> list[ast.stmt]:
+    among = post.statements if among is None else among
+    return [each for each in among if re.search(pattern, post.texts[each])]
 
 
-def _named(scene: Scene, pattern: str, name: str) -> list[ast.stmt]:
+def _named(post: PostedCode, pattern: str, name: str) -> list[ast.stmt]:
     """`NAME` in the pattern stands for the variable."""
-    return _each(scene, pattern.replace("NAME", rf"(?<![\w.]){re.escape(name)}\b"))
+    return _each(post, pattern.replace("NAME", rf"(?<![\w.]){re.escape(name)}\b"))
 
 
 def _target(statement: ast.stmt) -> str:
@@ -82,9 +82,9 @@ def _target(statement: ast.stmt) -> str:
 # ---- The graph
 
 
-def _flow(scene: Scene, *, stops_at_cuts: bool) -> Iterator[tuple[ast.stmt, bool]]:
+def _flow(post: PostedCode, *, stops_at_cuts: bool) -> Iterator[tuple[ast.stmt, bool]]:
     """Each statement in order, and whether its value seems to be computed from weights."""
-    used = {each.id for each in ast.walk(scene.tree) if isinstance(each, ast.Name)}
+    used = {each.id for each in ast.walk(post.tree) if isinstance(each, ast.Name)}
     names = set(filter(_OUTPUT.match, used))
 
     def has_history(node: ast.AST) -> bool:
@@ -103,7 +103,7 @@ def _flow(scene: Scene, *, stops_at_cuts: bool) -> Iterator[tuple[ast.stmt, bool
             is_source or dotted(node) in names or any(map(has_history, ast.iter_child_nodes(node)))
         )
 
-    for each in scene.statements:
+    for each in post.statements:
         if isinstance(each, FUNCTIONS) and re.search("(?i)forward|loss|__call__", each.name):
             given = (one.arg for one in each.args.args if not _TARGET.search(one.arg))
             names.update(name for name in given if name != "self")
@@ -129,24 +129,24 @@ def _is_cut(node: ast.AST) -> bool:
     return is_data or isinstance(node, ast.Compare) or bool(_CUT.fullmatch(called_name(node)))
 
 
-def _losses(scene: Scene) -> list[ast.stmt]:
+def _losses(post: PostedCode) -> list[ast.stmt]:
     returns = [
-        e for e in _each(scene, "^return") if re.search("(?i)forward|loss", scene.function_of(e))
+        e for e in _each(post, "^return") if re.search("(?i)forward|loss", post.function_of(e))
     ]
-    return _each(scene, r"\.backward\(|\bgrad\(") or returns
+    return _each(post, r"\.backward\(|\bgrad\(") or returns
 
 
-def _cuts(scene: Scene) -> Found:
+def _cuts(post: PostedCode) -> Found:
     """A statement that takes something with a history, and gives something without one."""
-    among = scene.leading_to(_losses(scene))
+    among = post.leading_to(_losses(post))
     is_loss_shown = any(isinstance(each, ast.Assign | ast.Return) for each in among)
-    takes, gives = (dict(_flow(scene, stops_at_cuts=each)) for each in (False, True))
-    for statement in among if is_loss_shown else scene.statements:
-        name, text = _target(statement), scene.texts[statement]
+    takes, gives = (dict(_flow(post, stops_at_cuts=each)) for each in (False, True))
+    for statement in among if is_loss_shown else post.statements:
+        name, text = _target(statement), post.texts[statement]
         if _RECORD.search(name) or re.search(r"print\(|\.grad\b|\.(?:weight|bias)\b", text):
             continue
-        block = scene.around(statement, ast.With)
-        if isinstance(block, ast.With) and is_loss_name(name) and "no_grad" in scene.texts[block]:
+        block = post.around(statement, ast.With)
+        if isinstance(block, ast.With) and is_loss_name(name) and "no_grad" in post.texts[block]:
             yield block, "turns gradients off for the loss"
         is_index = re.match(r"\(?_, \w+\)? = .*max\(", text)
         is_lost = any(map(_is_cut, parts_of(statement))) and not gives.get(statement)
@@ -154,96 +154,96 @@ def _cuts(scene: Scene) -> Found:
             yield statement, "no gradient gets past this line"
 
 
-def _whole_cuts(scene: Scene) -> Found:
+def _whole_cuts(post: PostedCode) -> Found:
     """Without an error, a cut is a fault only if no other way leads to the loss."""
-    gives = dict(_flow(scene, stops_at_cuts=True))
-    if _losses(scene) and not any(map(gives.get, _losses(scene))):
-        yield from _cuts(scene)
+    gives = dict(_flow(post, stops_at_cuts=True))
+    if _losses(post) and not any(map(gives.get, _losses(post))):
+        yield from _cuts(post)
 
 
-def _reused_results(scene: Scene) -> Found:
-    backwards, computed = _each(scene, r"\.backward\("), dict(_flow(scene, stops_at_cuts=True))
-    for statement in scene.leading_to(backwards):
+def _reused_results(post: PostedCode) -> Found:
+    backwards, computed = _each(post, r"\.backward\("), dict(_flow(post, stops_at_cuts=True))
+    for statement in post.leading_to(backwards):
         if not (isinstance(statement, ast.Assign | ast.AugAssign) and computed[statement]):
             continue
         read = {dotted(each) for each in ast.walk(statement.value)}
-        loop = scene.around(statement, *LOOPS)
+        loop = post.around(statement, *LOOPS)
         for name in written_by(statement):
             is_carried = name in read or isinstance(statement, ast.AugAssign)
             is_reset = any(
-                each is not statement and name in written_by(each) and scene.around(each, *LOOPS)
-                for each in scene.statements
+                each is not statement and name in written_by(each) and post.around(each, *LOOPS)
+                for each in post.statements
             )
             lasts = name.startswith("self.") or (loop and not is_reset)
-            if is_carried and lasts and not _named(scene, r"NAME.*(?:detach|\.data)", name):
+            if is_carried and lasts and not _named(post, r"NAME.*(?:detach|\.data)", name):
                 yield statement, f"`{name}` keeps its graph for the next step"
     for backward in backwards:
-        if isinstance(loop := scene.around(backward, *LOOPS), LOOPS):
-            for each in scene.leading_to([backward]):
-                is_above = each.lineno < loop.lineno and not scene.around(each, ast.ClassDef)
-                is_leaf = re.search(r"requires_grad|\b[A-Z]\w+\(", scene.texts[each])
-                is_object = _named(scene, r"NAME(?:\(|\.zero_grad)", _target(each))
+        if isinstance(loop := post.around(backward, *LOOPS), LOOPS):
+            for each in post.leading_to([backward]):
+                is_above = each.lineno < loop.lineno and not post.around(each, ast.ClassDef)
+                is_leaf = re.search(r"requires_grad|\b[A-Z]\w+\(", post.texts[each])
+                is_object = _named(post, r"NAME(?:\(|\.zero_grad)", _target(each))
                 if is_above and computed.get(each) and not (is_leaf or is_object):
                     yield each, "is computed once, and every backward goes through it"
     yield from ((each, "frees the graph") for each in backwards[:-1])
 
 
-def _early_steps(scene: Scene) -> Found:
-    calls = _each(scene, r"\.backward\(|(?<!scheduler)\.step\(")
-    is_weight = details.OVERWRITTEN_WEIGHT.search(scene.message)
+def _early_steps(post: PostedCode) -> Found:
+    calls = _each(post, r"\.backward\(|(?<!scheduler)\.step\(")
+    is_weight = details.OVERWRITTEN_WEIGHT.search(post.message)
     for first, step, second in zip(calls, calls[1:], calls[2:], strict=False):
-        texts = [scene.texts[each] for each in (first, step, second)]
+        texts = [post.texts[each] for each in (first, step, second)]
         is_between = [".backward(" in each for each in texts] == [True, False, True]
         if is_between and (is_weight or "retain_graph" in texts[0]):
             yield step, "changes weights that the next backward needs"
-    for each in _each(scene, "retain_graph=True") if is_weight else ():
+    for each in _each(post, "retain_graph=True") if is_weight else ():
         yield each, "keeps a graph whose weights the next step changes"
 
 
-def _overwrites(scene: Scene) -> Found:
+def _overwrites(post: PostedCode) -> Found:
     """A write to the result of the operation that the message names comes first."""
-    named = details.OVERWRITTEN_OUTPUT_OF.search(scene.message)
+    named = details.OVERWRITTEN_OUTPUT_OF.search(post.message)
     operation = named[1].lower() if named and len(named[1]) > 1 else "(?!)"
     writes = [
         each
-        for each in _each(scene, _WRITE, scene.leading + scene.statements)
-        if scene.function_of(each) != "__init__"
+        for each in _each(post, _WRITE, post.leading + post.statements)
+        if post.function_of(each) != "__init__"
     ]
     for write in writes:
-        makers = _named(scene, r"^NAME = ", _target(write))
-        before = [scene.texts[each] for each in makers if each.lineno < write.lineno]
+        makers = _named(post, r"^NAME = ", _target(write))
+        before = [post.texts[each] for each in makers if each.lineno < write.lineno]
         if before and re.search(operation, before[-1].lower()):
             yield write, "overwrites it"
-    writes.sort(key=lambda each: not scene.around(each, *LOOPS))
+    writes.sort(key=lambda each: not post.around(each, *LOOPS))
     yield from ((each, "writes in place") for each in writes if not _COUNTER.search(_target(each)))
-    yield from ((each, "writes in place") for each in scene.matching("inplace=True"))
+    yield from ((each, "writes in place") for each in post.matching("inplace=True"))
 
 
-def _leaves(scene: Scene) -> set[str]:
-    made = _each(scene, r"requires_grad(?:=True|_\(| = True)|Parameter\(")
+def _leaves(post: PostedCode) -> set[str]:
+    made = _each(post, r"requires_grad(?:=True|_\(| = True)|Parameter\(")
     return {_target(each).removesuffix(".requires_grad") for each in made}
 
 
-def _leaf_writes(scene: Scene) -> Found:
-    leaves = _leaves(scene)
-    for each in _each(scene, _WRITE, scene.leading + scene.statements):
+def _leaf_writes(post: PostedCode) -> Found:
+    leaves = _leaves(post)
+    for each in _each(post, _WRITE, post.leading + post.statements):
         is_leaf = _target(each) in leaves or _target(each).endswith((".weight", ".bias"))
-        block = scene.around(each, ast.With)
-        if is_leaf and not (isinstance(block, ast.With) and "no_grad" in scene.texts[block]):
+        block = post.around(each, ast.With)
+        if is_leaf and not (isinstance(block, ast.With) and "no_grad" in post.texts[block]):
             yield each, "writes to a leaf"
 
 
-def _reassigned_leaves(scene: Scene) -> Found:
-    for name in sorted(_leaves(scene) - {""}):
-        for each in _named(scene, r"^NAME = (?!.*(?:requires_grad|Parameter)).*NAME", name):
+def _reassigned_leaves(post: PostedCode) -> Found:
+    for name in sorted(_leaves(post) - {""}):
+        for each in _named(post, r"^NAME = (?!.*(?:requires_grad|Parameter)).*NAME", name):
             yield each, f"replaces the leaf `{name}` with the result of an operation"
 
 
-def _grad_before_backward(scene: Scene) -> Found:
-    for backward in _each(scene, r"\.backward\(")[:1]:
-        for each in _each(scene, r"\.grad\.", scene.failing or None):
-            is_beside = scene.function_of(each) == scene.function_of(backward)
-            is_guarded = scene.around(each, ast.If)
+def _grad_before_backward(post: PostedCode) -> Found:
+    for backward in _each(post, r"\.backward\(")[:1]:
+        for each in _each(post, r"\.grad\.", post.failing or None):
+            is_beside = post.function_of(each) == post.function_of(backward)
+            is_guarded = post.around(each, ast.If)
             if each.lineno < backward.lineno and is_beside and not is_guarded:
                 yield each, "uses `.grad` before the first backward"
 
@@ -251,34 +251,34 @@ def _grad_before_backward(scene: Scene) -> Found:
 # ---- Modules
 
 
-def _listed_layers(scene: Scene) -> Found:
-    for each in _each(scene, r"^self\.\w+ = "):
-        name, text = _target(each), scene.texts[each]
-        uses = " ".join(scene.texts[use] for use in _named(scene, "NAME", name))
+def _listed_layers(post: PostedCode) -> Found:
+    for each in _each(post, r"^self\.\w+ = "):
+        name, text = _target(each), post.texts[each]
+        uses = " ".join(post.texts[use] for use in _named(post, "NAME", name))
         if re.search(r"= (?:[\[{]|list\(|dict\()", text) and re.search(_LAYER, uses):
             handed_on = re.sub(r"\b(?:len|enumerate|reversed|print)\(", "", uses)
             is_wrapped = re.search(rf"\w\((?:\*|OrderedDict\()?{re.escape(name)}\)", handed_on)
-            if not is_wrapped and not _each(scene, r"add_module\(|setattr\(|register_parameter\("):
+            if not is_wrapped and not _each(post, r"add_module\(|setattr\(|register_parameter\("):
                 yield each, "a plain list or dictionary does not register its layers"
 
 
-def _plain_weights(scene: Scene) -> Found:
-    yield from _listed_layers(scene)
-    yield from ((each, CONVERTED.label) for each in scene.matching(CONVERTED.pattern))
-    for each in _each(scene, rf"^\w+ = (?:torch\.)?(?:{_LAYER})"):
-        uses = _named(scene, "NAME", _target(each))
-        if [scene.function_of(use) for use in uses].count("__init__") == 1:
+def _plain_weights(post: PostedCode) -> Found:
+    yield from _listed_layers(post)
+    yield from ((each, CONVERTED.label) for each in post.matching(CONVERTED.pattern))
+    for each in _each(post, rf"^\w+ = (?:torch\.)?(?:{_LAYER})"):
+        uses = _named(post, "NAME", _target(each))
+        if [post.function_of(use) for use in uses].count("__init__") == 1:
             yield each, "is not stored in `self`"
-    for each in _each(scene, rf"^self\.\w+ = (?!.*Parameter)(?:Variable\(|{_MAKES_TENSOR})"):
-        if scene.function_of(each) == "__init__" and not re.search(_MOVES, scene.texts[each]):
+    for each in _each(post, rf"^self\.\w+ = (?!.*Parameter)(?:Variable\(|{_MAKES_TENSOR})"):
+        if post.function_of(each) == "__init__" and not re.search(_MOVES, post.texts[each]):
             yield each, "a plain tensor is neither a parameter nor a buffer"
-    for each in _each(scene, rf"^(?!.*(?:{_MOVES})).*(?:{_LAYER})"):
-        if scene.function_of(each) == "forward":
+    for each in _each(post, rf"^(?!.*(?:{_MOVES})).*(?:{_LAYER})"):
+        if post.function_of(each) == "forward":
             yield each, "makes a new layer in each call"
 
 
-def _misspelled_methods(scene: Scene) -> Found:
-    for owner in (each for each in scene.statements if isinstance(each, ast.ClassDef)):
+def _misspelled_methods(post: PostedCode) -> Found:
+    for owner in (each for each in post.statements if isinstance(each, ast.ClassDef)):
         methods = {each.name: each for each in owner.body if isinstance(each, FUNCTIONS)}
         for wanted in {"__init__", "forward"} - methods.keys():
             for name, method in methods.items():
@@ -286,19 +286,19 @@ def _misspelled_methods(scene: Scene) -> Found:
                 is_forward = "_" not in name and difflib.get_close_matches(name, [wanted], 1, 0.8)
                 if is_init if wanted == "__init__" else is_forward:
                     yield method, f"must be spelled `{wanted}`"
-    for each in _each(scene, r"^def forward\(self"):
-        if scene.function_of(each) == "__init__":
+    for each in _each(post, r"^def forward\(self"):
+        if post.function_of(each) == "__init__":
             yield each, "is indented too far, and so is inside `__init__`"
 
 
-def _missing_super(scene: Scene) -> Found:
-    for each in _each(scene, r"^def __init__"):
+def _missing_super(post: PostedCode) -> Found:
+    for each in _each(post, r"^def __init__"):
         if ".__init__(" not in ast.unparse(each) and re.search(r"nn\.", ast.unparse(each)):
             yield each, "does not call `super().__init__()`"
 
 
-def _missing_returns(scene: Scene) -> Found:
-    for each in _each(scene, r"^def (?:forward|\w*loss\w*)\("):
+def _missing_returns(post: PostedCode) -> Found:
+    for each in _each(post, r"^def (?:forward|\w*loss\w*)\("):
         if not any(isinstance(part, ast.Return) and part.value for part in ast.walk(each)):
             yield each, "returns nothing"
 
@@ -306,54 +306,54 @@ def _missing_returns(scene: Scene) -> Found:
 # ---- Devices
 
 
-def _dropped_moves(scene: Scene) -> Found:
-    for each in _each(scene, r"^[\w.]+\.(?:to|cuda)\("):
+def _dropped_moves(post: PostedCode) -> Found:
+    for each in _each(post, r"^[\w.]+\.(?:to|cuda)\("):
         name = _target(each)
-        is_module = _named(scene, r"NAME(?:\(|\.(?:parameters|train|eval)\()", name)
+        is_module = _named(post, r"NAME(?:\(|\.(?:parameters|train|eval)\()", name)
         if not (is_module or is_model_name(name) or is_loss_name(name) or name == "self"):
             yield each, "the moved copy is thrown away"
 
 
-def _unmoved(scene: Scene) -> Found:
+def _unmoved(post: PostedCode) -> Found:
     """The message may say which side is on the CPU."""
 
     def is_moved(name: str) -> bool:
-        return bool(_named(scene, rf"NAME[\w.()\[\]]*(?:{_MOVES})|^NAME.* = .*(?:{_MOVES})", name))
+        return bool(_named(post, rf"NAME[\w.()\[\]]*(?:{_MOVES})|^NAME.* = .*(?:{_MOVES})", name))
 
-    weights = list(_plain_weights(scene))
-    layers = _each(scene, rf"^self\.\w+ = .*(?:{_LAYER})")
+    weights = list(_plain_weights(post))
+    layers = _each(post, rf"^self\.\w+ = .*(?:{_LAYER})")
     left = [each for each in layers if not is_moved(_target(each))]
     weights += [
         (each, "this layer is not moved like the others") for each in left if left != layers
     ]
-    for each in _each(scene, r"^\w+ = [\w.]+\(", scene.leading):
+    for each in _each(post, r"^\w+ = [\w.]+\(", post.leading):
         is_model = is_model_name(_target(each)) and not is_moved(_target(each))
         weights += [(each, "this model is never moved to the GPU")] if is_model else []
     inputs: list[tuple[Place, str]] = []
     for each in _each(
-        scene, rf"^(?!.*(?:{_MOVES}|Parameter|buffer)).*{_MAKES_TENSOR}", scene.leading
+        post, rf"^(?!.*(?:{_MOVES}|Parameter|buffer)).*{_MAKES_TENSOR}", post.leading
     ):
-        is_data = not scene.function_of(each) or scene.function_of(each).startswith("__")
-        if not is_moved(_target(each) or "?") and not (is_data and _each(scene, "DataLoader")):
+        is_data = not post.function_of(each) or post.function_of(each).startswith("__")
+        if not is_moved(_target(each) or "?") and not (is_data and _each(post, "DataLoader")):
             inputs.append((each, "makes a tensor on the CPU"))
-    for loop in _each(scene, r"(?i)^for .* in .*(?:loader|_dl|iter)", scene.leading):
+    for loop in _each(post, r"(?i)^for .* in .*(?:loader|_dl|iter)", post.leading):
         for name in (name for name in written_by(loop) if not is_moved(name)):
-            uses = _named(scene, r"(?i:model|net|criterion|loss\w*)\((?:.*, )?NAME[,)]", name)
+            uses = _named(post, r"(?i:model|net|criterion|loss\w*)\((?:.*, )?NAME[,)]", name)
             inputs += [(each, f"`{name}` is never moved to the GPU") for each in uses]
-    if details.WEIGHTS_ON_CPU.search(scene.message):
+    if details.WEIGHTS_ON_CPU.search(post.message):
         inputs = []
-    yield from inputs if details.WEIGHTS_ON_GPU.search(scene.message) else weights + inputs
+    yield from inputs if details.WEIGHTS_ON_GPU.search(post.message) else weights + inputs
 
 
-def _piled_models(scene: Scene) -> Found:
-    for each in _each(scene, r"^(?:\w+ = )?\w+\.(?:to|cuda)\("):
-        name, loop = _target(each), scene.around(each, ast.For)
-        sources = _named(scene, r"^NAME = \w+\[|^for .*NAME.* in ", name)
-        if loop and sources and is_model_name(name) and not _each(scene, r"^del |\.cpu\(\)$"):
+def _piled_models(post: PostedCode) -> Found:
+    for each in _each(post, r"^(?:\w+ = )?\w+\.(?:to|cuda)\("):
+        name, loop = _target(each), post.around(each, ast.For)
+        sources = _named(post, r"^NAME = \w+\[|^for .*NAME.* in ", name)
+        if loop and sources and is_model_name(name) and not _each(post, r"^del |\.cpu\(\)$"):
             yield each, "moves one more model to the GPU"
 
 
-SEARCHES: dict[Search, Callable[[Scene], Found]] = {
+SEARCHES: dict[Search, Callable[[PostedCode], Found]] = {
     "cuts": _cuts,
     "dropped-moves": _dropped_moves,
     "early-steps": _early_steps,

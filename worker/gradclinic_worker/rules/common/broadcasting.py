@@ -2,6 +2,7 @@
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import tracing
+from gradclinic_worker.analysis.learning import source_of
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import NOWHERE
 from gradclinic_worker.source.outline import Outline
@@ -78,10 +79,8 @@ def _spans_outputs(table: Step) -> bool:
 
 
 def _sources(table: Step) -> set[Step]:
-    def earlier(step: Step) -> list[Step]:
-        return step.inputs[:1] * (step.verb in (*_ADDS_AN_AXIS, "squeeze", "flatten"))
-
-    return {each.back_along(earlier) for each in table.inputs if each.size > 1}
+    through = frozenset((*_ADDS_AN_AXIS, "squeeze", "flatten"))
+    return {source_of(each, through) for each in table.inputs if each.size > 1}
 
 
 def is_of_sets(table: Step, steps: list[Step]) -> bool:

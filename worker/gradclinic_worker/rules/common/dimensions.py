@@ -4,7 +4,6 @@ import re
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.rules.common.suspicions import node_at
 from gradclinic_worker.source.nodes import Node, first
 from gradclinic_worker.trace.lineage import Step
 
@@ -19,8 +18,8 @@ def dim_of(step: Step) -> int | None:
 
 
 def call_of(context: Context, step: Step) -> Node:
-    """The call that names the dimension: the operation's own, or the one that made its layer."""
-    return node_at(context, step.module.made if step.module else step.stack)
+    """The call that has its settings: the operation's own, or the one that made its layer."""
+    return context.outline.expression_at(step.module.made if step.module else step.stack)
 
 
 def with_dim(call: Node, dim: int) -> edits.Edit:

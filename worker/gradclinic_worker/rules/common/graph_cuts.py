@@ -1,6 +1,5 @@
 """Words and edits for the operation that cut a tensor off from its graph."""
 
-import re
 from dataclasses import dataclass, field
 
 from gradclinic_worker import edits
@@ -8,8 +7,10 @@ from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.model.location import Location
-from gradclinic_worker.rules.common import manual_updates
-from gradclinic_worker.source.nodes import LOOPS, Node, first
+from gradclinic_worker.model.report import Severity
+from gradclinic_worker.rules.common import dimensions, manual_updates
+from gradclinic_worker.rules.rule import Problem
+from gradclinic_worker.source.nodes import Node, first
 from gradclinic_worker.source.outline import Outline
 from gradclinic_worker.trace.fact import StackFact
 from gradclinic_worker.trace.lineage import Step
@@ -29,15 +30,21 @@ class Cut:
     related: list[tuple[Location, str]] = field(default_factory=list)
     proposals: list[Proposal] = field(default_factory=list)
 
+    def as_problem(self, severity: Severity, effect: str, *more: tuple[Location, str]) -> Problem:
+        """`effect` starts the title, and the cause ends it."""
+        title, related = f"{effect}: {self.cause}.", [*self.related, *more]
+        return Problem(
+            severity, self.at, self.label, title, self.advice, related, proposals=self.proposals
+        )
+
 
 def has_one_class(step: Step) -> bool:
     """A softmax over a single value, which is 1 whatever that value is."""
     shape = (step.inputs[0].shape if step.inputs else None) or []
     if step.verb == "cross_entropy":
         return shape[1:2] == [1]
-    axis = re.match(r"(?:dim=)?(-?\d+)", step.arguments)
-    is_softmax = step.verb in ("softmax", "log_softmax")
-    return is_softmax and axis is not None and shape[int(axis[1]) :][:1] == [1]
+    dim = dimensions.dim_of(step) if step.verb in ("softmax", "log_softmax") else None
+    return dim is not None and shape[dim] == 1
 
 
 def likeliest(cuts: list[Step]) -> Step:
@@ -64,7 +71,7 @@ def explain(context: Context, cut: Step, downstream: Step) -> Cut:
             "freeze the others."
         )
         cause = "this line freezes every weight that the loss uses"
-        proposals = _thawed(context, cut.at) or _new_layer_last(context, cut.at)
+        proposals = _unfrozen(context, cut.at) or _new_layer_last(context, cut.at)
         return Cut(cut.at, "frozen here", cause, advice, [], proposals)
     if cut.op in _REBUILDS or (cut.op == "lift_fresh" and cut.inputs):
         advice = "Use the tensor itself, or `torch.stack` for a list of tensors."
@@ -140,12 +147,11 @@ def _freezing(context: Context, frozen_at: Location) -> Node:
     return statement.parent if is_looped else statement
 
 
-def _thawed(context: Context, frozen_at: Location) -> list[Proposal]:
+def _unfrozen(context: Context, frozen_at: Location) -> list[Proposal]:
     """A model that is frozen for one part of each pass has to thaw for the next pass."""
     freezing = _freezing(context, frozen_at)
     model = first(freezing.calls("parameters", "requires_grad_")).receiver.name
-    is_repeated = any(each.kind in LOOPS for each in freezing.blocks)
-    if not (model and is_repeated and context.run.memory_facts.backwards):
+    if not (model and freezing.is_in_loop and context.run.memory_facts.backwards):
         return []
     edit = edits.Insert(freezing.at, "block-end", f"{model}.requires_grad_(True)")
     return [Proposal("Unfreeze the weights at the end of each iteration", [edit])]

@@ -38,7 +38,7 @@ def zeroings(context: Context) -> dict[Node, str]:
     return found
 
 
-def ways_to_let_go(
+def ways_to_free(
     context: Context, site: GradCycle, holders: list[GradHolder], keeps: Keeps
 ) -> list[Proposal]:
     to_none = [edits.Replace(e, f"{name} = None") for e, name in zeroings(context).items()]
@@ -80,7 +80,7 @@ def carried_into_failure(context: Context) -> Problem | None:
         [(context.error_at, "backward reaches the graph of the previous iteration")],
         {"carried_by": name_of(holders).replace("`", "")},
         # Without its graph the gradient would be a constant, and the error would only be hidden.
-        proposals=ways_to_let_go(context, site, holders, "first-loss")[:-1],
+        proposals=ways_to_free(context, site, holders, "first-loss")[:-1],
     )
 
 

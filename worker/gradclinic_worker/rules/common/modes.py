@@ -3,7 +3,6 @@
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.model.location import Location
-from gradclinic_worker.rules.common.suspicions import node_at
 from gradclinic_worker.source.nodes import Node, first
 from gradclinic_worker.trace.learning import ModeUse
 
@@ -21,7 +20,7 @@ def evaluation_block(call: Node) -> Node:
 
 def back_to_training(context: Context, training: ModeUse, left_at: Node) -> edits.Edit | None:
     """Before each epoch, or before each step if the mode is left within the loop over batches."""
-    call = node_at(context, training.call)
+    call = context.outline.expression_at(training.call)
     if not (name := model_name(call)):
         return None
     loop, others = call.loop, [e.switch.locations for e in context.learning.signs.modes]

@@ -10,10 +10,10 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import Location
-from gradclinic_worker.rules.common import manual_updates, suspicions
-from gradclinic_worker.rules.common.suspicions import change, node_at
+from gradclinic_worker.rules.common import hypotheses, manual_updates
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.rule import Problem
-from gradclinic_worker.source.nodes import Node, first
+from gradclinic_worker.source.nodes import NOTHING, Node, first
 from gradclinic_worker.trace.learning import Curve
 
 # A rate that only does better in an evaluation is a matter of tuning.
@@ -59,7 +59,7 @@ def rate_of(context: Context, curve: Curve) -> Rate | None:
         return None if curve.kind else _of_update_by_hand(context)
     if rates[-1] == max(rates) > _RANGE_TEST_FACTOR * rates[0]:
         return None
-    call = node_at(context, curve.made)
+    call = context.outline.expression_at(curve.made)
     given = call.keyword("lr") or first(call.arguments[1:])
     numbers = [
         each
@@ -78,15 +78,15 @@ def rate_of(context: Context, curve: Curve) -> Rate | None:
 def with_lower_rate(context: Context, problem: Problem) -> Problem:
     """For a loss that grows until it overflows. Large inputs would explain that as well."""
     learning = context.learning
-    is_open = suspicions.is_open(context) and not learning.signs.large_inputs
-    rate = rate_of(context, learning.curve) if learning.curve and is_open else None
+    can_test = hypotheses.can_test(context) and not learning.signs.large_inputs
+    rate = rate_of(context, learning.curve) if learning.curve and can_test else None
     if rate is None:
         return problem
     related = [*problem.related, (rate.at, "sets the learning rate")]
     suspect = replace(problem, related=related, proposals=rate.lowered())
     if not (learning.curve and learning.curve.kind):
         suspect.at, suspect.label = rate.at, "sets the learning rate"
-    found = suspicions.proven(context, [suspect], STANDARD, picks_best=True)
+    found = hypotheses.proven(context, [suspect], STANDARD, picks_best=True)
     return next(found, problem)
 
 
@@ -115,9 +115,8 @@ def _name_of(number: Node) -> str:
         return owner.target.word or owner.target.code
     if owner.kind == "keyword":
         return first(owner.parent.arguments).code if owner.word == "default" else owner.word
-    if owner.kind == "dict" and number.role == "values":
-        keys = dict(zip(owner.parts("values"), owner.parts("keys"), strict=False))
-        return keys[number].code if number in keys else ""
+    if owner.kind == "dict":
+        return owner.entries.get(number, NOTHING).text
     if number.role == "defaults":
         names = dict(zip(owner.parts("defaults")[::-1], owner.parts("args")[::-1], strict=False))
         return names[number].word if number in names else ""

@@ -36,7 +36,5 @@ def returned_at(context: Context, at: Location, key: str = "") -> Node:
     value = first(context.outline.on_line(at).find("return")).value
     if value.kind == "tuple" and key.isdecimal():
         return first(value.children[int(key) :])
-    names = (each for each in value.parts("keys") if each.code[1:-1] == key[1:-1])
-    if name := first(names):
-        return first(each for each in value.parts("values") if each.span > name.span)
-    return value
+    named = (each for each, name in value.entries.items() if name.text == key[1:-1] != "")
+    return first(named) or value

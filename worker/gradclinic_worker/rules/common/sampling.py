@@ -19,18 +19,18 @@ def is_draw(step: Step) -> bool:
     return step.op == "normal" and step.requires_grad
 
 
-def starving(lineage: Lineage) -> Iterator[tuple[Step, Step]]:
+def draws_without_gradient(lineage: Lineage) -> Iterator[tuple[Step, Step]]:
     """Draws whose distribution is trained by a regulariser alone, each with its loss."""
     by_place: dict[tuple[Location, ...], list[Step]] = defaultdict(list)
     steps = sorted(lineage.steps, key=lambda step: step.number)
     for step in filter(is_draw, steps):
         by_place[tuple(step.stack.locations)].append(step)
     for draws in list(by_place.values())[:_MAX_PLACES]:
-        if found := _starving_loss(draws, steps, [loss for _, loss in lineage.losses()]):
+        if found := _loss_behind(draws, steps, [loss for _, loss in lineage.losses()]):
             yield found
 
 
-def _starving_loss(
+def _loss_behind(
     draws: list[Step], steps: list[Step], losses: list[Step]
 ) -> tuple[Step, Step] | None:
     live = {step for loss in losses for step in loss.ancestors(_passes_gradient)}

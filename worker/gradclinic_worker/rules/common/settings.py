@@ -19,7 +19,7 @@ def values_of(outline: Outline, *names: str) -> list[Node]:
     stores = [each for each in outline.find("attribute", *names) if each.value.name != "self"]
     for key in (each for each in outline.find("text") if each.text in names):
         if key.role == "keys":
-            found.append(first(e for e in key.parent.parts("values") if e.span > key.span))
+            found += [value for value, own in key.parent.entries.items() if own is key]
         elif key.role == "slice":
             stores.append(key.parent)
     found += [each.parent.value for each in stores if each.role == "target"]
@@ -31,6 +31,11 @@ def value_for(outline: Outline, at: Location, *names: str) -> Node:
     values, feeding = values_of(outline, *names), statements_feeding(outline, at)
     near = (value for each in feeding for value in values if value.statement is each)
     return first(near) or first(values if len(values) == 1 else ())
+
+
+def any_value_for(outline: Outline, at: Location, *names: str) -> Node:
+    """Like `value_for`. Of several that may reach the line, it gives the first."""
+    return value_for(outline, at, *names) or first(values_of(outline, *names))
 
 
 def statements_feeding(outline: Outline, at: Location) -> list[Node]:
@@ -70,8 +75,3 @@ def failing_library(context: Context) -> str:
     last_own = max((index for index, each in enumerate(frames) if each.at), default=-1)
     packages = (each.file.partition("/")[0] for each in frames[last_own + 1 :])
     return next((each for each in packages if each in _LIBRARIES), "")
-
-
-def uses(context: Context, *libraries: str) -> bool:
-    """By the text alone, to spare other scripts the parsing and the replays."""
-    return any(map(context.outline.may_have, libraries))

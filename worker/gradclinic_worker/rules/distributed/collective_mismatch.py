@@ -6,8 +6,8 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.distributed import DIFFERENT_MODELS
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.model.wording import counted, listed, sentence_case
-from gradclinic_worker.rules.distributed import agreeing, models
-from gradclinic_worker.rules.distributed.partings import Parting, find_parting
+from gradclinic_worker.rules.distributed import collective_edits, models
+from gradclinic_worker.rules.distributed.divergence import Divergence, find_divergence
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.runs.ranks import HANG, Process, name_ranks
 from gradclinic_worker.trace.ranks import Collective
@@ -89,69 +89,73 @@ def _explain(context: Context, world: list[Process], calls: list[_Call]) -> Prob
         for pair in context.run.process.facts.odd_pairs
     ]
     for group in (*met, calls):
-        found = list(_partings(context, group, world))
+        found = list(_divergences(context, group, world))
         places = {each.at for each, _, _ in found}
         if group is not calls and places >= {each.at for each in group}:
             continue  # each has a branch of its own for this collective, as is usual
         if len(places) > 1 and all(each.kind == "branch" for _, _, each in found):
             break
         if found:
-            call, _, parting = found[0]
+            call, _, divergence = found[0]
             others = [other.rank for e, other, _ in found if e.process is call.process]
             ranks = [each.process.rank for each, _, _ in found if each.at == call.at]
-            return _parted(context, call, parting, name_ranks(ranks), others)
+            return _diverged(context, call, divergence, name_ranks(ranks), others)
     return _unlike(context, world, calls)
 
 
-def _partings(
+def _divergences(
     context: Context, calls: list[_Call], world: list[Process]
-) -> Iterator[tuple[_Call, Process, Parting]]:
+) -> Iterator[tuple[_Call, Process, Divergence]]:
     stacks = {each.process.rank: each.collective.stack for each in calls}
     found = []
     for call, other in itertools.product(calls[:_MAX_COMPARED_RANKS], world):
         stack = call.collective.stack
         if other.rank in call.collective.ranks and other is not call.process:
-            parting = find_parting(context.outline, stack, call.process.facts, other.facts)
+            divergence = find_divergence(context.outline, stack, call.process.facts, other.facts)
             # At one line, only a loop or a jump can have put them out of step.
             is_elsewhere = stacks.get(other.rank) != stack
-            if parting and (is_elsewhere or parting.kind != "branch"):
-                found.append((call, other, parting))
+            if divergence and (is_elsewhere or divergence.kind != "branch"):
+                found.append((call, other, divergence))
     return iter(sorted(found, key=lambda each: each[2].kind == "loop"))
 
 
-def _parted(
-    context: Context, call: _Call, parting: Parting, own: str, other_ranks: list[int]
+def _diverged(
+    context: Context, call: _Call, divergence: Divergence, own: str, other_ranks: list[int]
 ) -> Problem:
-    others, block = name_ranks(other_ranks), parting.block
+    others, block = name_ranks(other_ranks), divergence.block
     world = context.run.processes.world_of(call.process)
     absent = next(each for each in world if each.rank == other_ranks[0])
     # A helper that all ranks use is not at fault. The line that calls it is.
-    is_own_line = call.at not in absent.facts.hits or call.at == parting.statement.at
+    is_own_line = call.at not in absent.facts.hits or call.at == divergence.statement.at
     is_by_script = not call.collective.part
     related = [(call.at, f"only {own} came to this collective")]
-    if parting.kind == "loop":
+    if divergence.kind == "loop":
         at, label = block.at, "runs a different number of times on each rank"
         title = f"This loop ends sooner on {others}, so on {own} {call.name} is never answered."
         advice = (
             "Give every rank the same number of batches, as `DistributedSampler` does, or train "
             "inside `with model.join():`."
         )
-    elif parting.kind == "error":
+    elif divergence.kind == "error":
         at, label = block.at, f"catches an error on {others} alone"
         title = f"An error that is caught here takes {others} past {call.name}."
         advice = "Let the error end the script, or let all ranks agree to skip the step."
-    elif parting.jump and (call.at in absent.facts.hits or parting.jump.kind != "return"):
-        word = parting.jump.code.split()[0].partition("(")[0]
+    elif divergence.jump and (call.at in absent.facts.hits or divergence.jump.kind != "return"):
+        word = divergence.jump.code.split()[0].partition("(")[0]
         at, label = block.at, "is not the same on every rank"
         title = f"The `{word}` here takes {others} past {call.name}, where the rest wait."
         advice = "Let all ranks decide together, for example with an `all_reduce` of the condition."
-        related.append((parting.jump.at, f"only on {others}"))
+        related.append((divergence.jump.at, f"only on {others}"))
     elif call.collective.part in ("backward", "batch-norm") and call.at in absent.facts.hits:
         at, label = block.at, "is not the same on every rank"
         title = f"This condition takes {others} past {call.name}, where the rest wait."
         advice = "Let all ranks decide together, for example with an `all_reduce` of the condition."
     else:
-        at = call.at if is_own_line and (is_by_script or parting.jump) else parting.statement.at
+        at = (
+            call.at
+            if is_own_line and (is_by_script or divergence.jump)
+            else divergence.statement.at
+        )
         label = f"only on {own}"
         title = f"Only {own} came to {call.name}, and {others} did not."
         advice = (
@@ -160,15 +164,15 @@ def _parted(
             else "Run this on every rank. For work on one rank alone, such as an evaluation, call "
             "`model.module`, which starts no collective."
         )
-        related += [(block.at, "is not the same on every rank"), (parting.statement.at, label)]
-    proposals = agreeing.proposals(context, call.collective, parting, absent)
+        related += [(block.at, "is not the same on every rank"), (divergence.statement.at, label)]
+    proposals = collective_edits.proposals(context, call.collective, divergence, absent)
     return Problem("error", at, label, title, f"{_THE_RULE} {advice}", related, proposals=proposals)
 
 
 def _unlike(context: Context, world: list[Process], calls: list[_Call]) -> Problem:
     """No rank has skipped anything, so the calls themselves do not fit."""
     one = calls[0]
-    other = next((e for e in calls if _essence(e.collective) != _essence(one.collective)), None)
+    other = next((e for e in calls if _signature(e.collective) != _signature(one.collective)), None)
     own, theirs = (f"rank {each.process.rank}" for each in (one, other or one))
     mine, unlike = one.collective, (other or one).collective
     advice = _THE_RULE
@@ -182,22 +186,19 @@ def _unlike(context: Context, world: list[Process], calls: list[_Call]) -> Probl
         )
     elif other is None:
         absent = [each.rank for each in world if each.facts.waiting is None] or [one.process.rank]
-        title = f"{sentence_case(one.name)} here is never answered by {name_ranks(absent)}."
+        title = f"{one.name} here is never answered by {name_ranks(absent)}."
     elif mine.operator != unlike.operator or mine.channel != unlike.channel:
-        title = f"{sentence_case(one.name)} on {own} meets {other.name} on {theirs}."
+        title = f"{one.name} on {own} meets {other.name} on {theirs}."
         if mine.operator == unlike.operator:
             title = f"The ranks call {one.name} for different process groups."
     elif mine.root != unlike.root:
         title = (
-            f"{sentence_case(own)} names rank {mine.root} as the root of {one.name}, and "
+            f"{own} names rank {mine.root} as the root of {one.name}, and "
             f"{theirs} names rank {unlike.root}."
         )
         advice = "`src` or `dst` must be the same number on every rank."
     else:
-        title = (
-            f"{sentence_case(one.name)} gets {_sizes(mine)} on {own}, and {_sizes(unlike)} "
-            f"on {theirs}."
-        )
+        title = f"{one.name} gets {_sizes(mine)} on {own}, and {_sizes(unlike)} on {theirs}."
         advice = (
             "The tensors must have the same size and dtype on every rank. Pad them to the largest "
             "size, or use `all_gather_object`."
@@ -207,7 +208,7 @@ def _unlike(context: Context, world: list[Process], calls: list[_Call]) -> Probl
     return Problem("error", one.at, "does not match the other ranks", title, advice)
 
 
-def _essence(call: Collective) -> object:
+def _signature(call: Collective) -> object:
     return call.operator, call.channel, call.root, call.sizes
 
 

@@ -92,7 +92,7 @@ def _in_checkpoints(context: Context, model: Replica, last: LastGradient, name: 
         "gradient in a step. With `use_reentrant=False` there is one backward."
     )
     at = last.checkpoints[-1].at
-    calls = [models.call_of(context, each) for each in last.checkpoints]
+    calls = [context.outline.expression_at(each) for each in last.checkpoints]
     proposals = []
     if all(each.is_called("*checkpoint*") or each.keyword("use_reentrant") for each in calls):
         # The script's other reentrant checkpoints would fail next, for the same reason.

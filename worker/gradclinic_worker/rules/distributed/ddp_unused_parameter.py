@@ -99,7 +99,7 @@ def _explain(
             f"DDP waits for a gradient of {names}, which was frozen after the model was wrapped."
         )
         advice = f"Freeze it before you wrap the model, or pass {_OPTION}."
-        if freezing := _freezing_line(context, process):
+        if freezing := models.last_switch(context, process, to=False):
             at, label = freezing, "frozen too late"
     elif some_ranks or any(each.was_used for each in parameters):
         where = f"on {some_ranks}, " * bool(some_ranks) + f"in step {unused.forwards}"
@@ -166,14 +166,6 @@ def _cut_behind(context: Context, parameters: list[ReplicaParameter]) -> graph_c
             if any(each.is_parameter and tracing.birth_of(each).at in made for each in behind):
                 return graph_cuts.explain(context, step, loss)
     return None
-
-
-def _freezing_line(context: Context, process: Process) -> Location:
-    outline = context.outline
-    stores = [e.statement for e in outline.find("attribute", "requires_grad") if e.is_stored]
-    calls = [each.statement for each in outline.calls("requires_grad_")]
-    ran = [e for e in stores + calls if e.at in process.facts.hits and not e.has("True")]
-    return ran[-1].at if ran else NOWHERE
 
 
 def _replacing_line(

@@ -42,16 +42,9 @@ def name_layers(parameters: list[ReplicaParameter]) -> str:
     return listed(names) or "some weights"
 
 
-def call_of(context: Context, stack: StackFact) -> Node:
-    """The call that the innermost frame was making."""
-    calls = context.outline.on_line(stack.at).calls()
-    end = stack.span[2:] if stack.span else None
-    return first(each for each in calls if each.span[2:] == end)
-
-
 def wrapping_call(context: Context, model: Replica) -> Node:
     """Nothing if a library wraps the model."""
-    call = call_of(context, model.made)
+    call = context.outline.expression_at(model.made)
     imports = context.outline.find("import", _WRAPPERS[0])
     aliases = [each.code.split()[-1] for each in imports]
     return call if call.is_called(*_WRAPPERS, *aliases) else NOTHING
@@ -79,6 +72,14 @@ def outside_layers(context: Context, stack: StackFact) -> StackFact:
 def _is_in_a_model(context: Context, at: Location) -> bool:
     owner = context.outline.scope_at(at).parent
     return owner.kind == "class" and any(each.word == "forward" for each in owner.parts("body"))
+
+
+def last_switch(context: Context, process: Process, to: bool) -> Location:
+    """The last line that ran, and that may have set `requires_grad` to this value."""
+    stores = [e for e in context.outline.find("attribute", "requires_grad") if e.is_stored]
+    switches = [each.statement for each in stores + context.outline.calls("requires_grad_")]
+    ran = (e for e in switches[::-1] if e.at in process.facts.hits and not e.has(str(not to)))
+    return first(ran).at
 
 
 def package_name(context: Context) -> str:

@@ -5,7 +5,7 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import NOWHERE, Location
-from gradclinic_worker.rules.distributed import agreeing, models
+from gradclinic_worker.rules.distributed import collective_edits, models
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.runs.ranks import Process, name_ranks
 from gradclinic_worker.trace.lens import RankChangeLens, RankWeightLens
@@ -168,7 +168,7 @@ def _not_averaged(context: Context, lapse: Lapse, model: Replica) -> Problem:
     advice = (
         "In training, call the wrapper itself, and do all of the work in the model's `forward`."
     )
-    callee = models.call_of(context, stack).part("func")
+    callee = context.outline.expression_at(stack).part("func")
     callee = callee.value if callee.word == "forward" else callee
     names = [callee.value.name] if callee.word == "module" else []
     wrapped = models.wrapping_call(context, model).arguments
@@ -179,13 +179,10 @@ def _not_averaged(context: Context, lapse: Lapse, model: Replica) -> Problem:
 
 
 def _unfrozen(context: Context, drift: _Drift, model: Replica) -> Problem:
-    outline, hits = context.outline, drift.processes[0].facts.hits
-    stores = [e.statement for e in outline.find("attribute", "requires_grad") if e.is_stored]
-    calls = [each.statement for each in outline.calls("requires_grad_")]
-    ran = [each.at for each in stores + calls if each.at in hits and not each.has("False")]
+    at = models.last_switch(context, drift.processes[0], to=True) or model.made.at
     title = "These weights were frozen when the model was wrapped, so DDP never averages them."
     advice = "Wrap the model in a new `DistributedDataParallel` after you unfreeze them."
-    return Problem("warning", ran[-1] if ran else model.made.at, "too late for DDP", title, advice)
+    return Problem("warning", at, "too late for DDP", title, advice)
 
 
 def _changed_by_a_line(context: Context, drift: _Drift, model: Replica) -> Problem:
@@ -241,7 +238,7 @@ def _after_last_agreement(one: Changes, other: Changes) -> tuple[Changes, Change
 def _on_every_rank(context: Context, at: Location) -> Iterator[Proposal]:
     statement = context.outline.statement_at(at)
     if statement.calls("step", "load_state_dict", "clip_grad_*"):
-        yield from agreeing.out_of_rank_test(statement, "Do this on every rank")
+        yield from collective_edits.out_of_rank_test(statement, "Do this on every rank")
 
 
 def _broadcast_after(context: Context, at: Location, model: Replica) -> Iterator[Proposal]:
@@ -256,8 +253,8 @@ def _broadcast_after(context: Context, at: Location, model: Replica) -> Iterator
 
 
 def _broadcasting(context: Context, at: Location, name: str) -> Proposal:
-    package = models.package_name(context)
-    loop = f"for tensor in {name}.state_dict().values():\n    {package}.broadcast(tensor, src=0)"
+    package, each = models.package_name(context), context.outline.unused_name("tensor")
+    loop = f"for {each} in {name}.state_dict().values():\n    {package}.broadcast({each}, src=0)"
     summary = "Copy the weights of rank 0 to the other ranks"
     return Proposal(summary, [edits.Insert(at, "after", loop)])
 

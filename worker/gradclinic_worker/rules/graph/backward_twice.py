@@ -5,7 +5,6 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.graphs import BACKWARD_TWICE
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import Location
-from gradclinic_worker.model.wording import sentence_case
 from gradclinic_worker.rules.common import backward_calls, kept_gradients, manual_updates
 from gradclinic_worker.rules.graph import carried_tensors, other_losses, rollouts
 from gradclinic_worker.rules.graph.carried_tensors import DETACH, name_of
@@ -77,10 +76,7 @@ def _through_carrier(context: Context) -> Problem:
     # Without a use in between, the very same loss goes backward again.
     if carrier.used is None and (others := other_losses.proposals(context)):
         problem.at, problem.label = context.error_at, "the same loss again"
-        problem.title = (
-            f"{sentence_case(name_of(context, carrier))} was already used in an earlier backward "
-            "pass."
-        )
+        problem.title = f"{name_of(context, carrier)} was already used in an earlier backward pass."
         problem.explanation = (
             "The script computes another loss and never calls `backward()` on it, so this line "
             "may use the wrong loss. If this is the right loss, the cause is different. "
@@ -163,7 +159,7 @@ def _computed_once(context: Context, carrier: Carrier) -> Problem:
     at = next(assigning, carrier.made.beside(backward))
     calls = context.outline.on_line(at).calls()
     if any(e.word == "Parameter" or e.keyword("requires_grad").word == "True" for e in calls):
-        return _spoilt_leaf(name, at, used.at)
+        return _computed_from_new_weight(name, at, used.at)
     moved = edits.Move(at, "before", used.beside(backward))
     is_attribute = "." in (carrier.name or "")
     afresh: list[edits.Edit] = [
@@ -194,20 +190,20 @@ def _computed_once(context: Context, carrier: Carrier) -> Problem:
         "error",
         at,
         "computed once, with a graph",
-        f"{sentence_case(name)} is computed once, but every backward pass goes through its graph.",
+        f"{name} is computed once, but every backward pass goes through its graph.",
         f"The first backward pass frees that graph, so the second one fails. {advice}",
         related=[(used.at, "used in every iteration")],
         proposals=proposals,
     )
 
 
-def _spoilt_leaf(name: str, at: Location, used_at: Location) -> Problem:
+def _computed_from_new_weight(name: str, at: Location, used_at: Location) -> Problem:
     """The line makes a weight and goes on to compute with it. `no_grad` would freeze it."""
     return Problem(
         "error",
         at,
         "the result is not a leaf tensor",
-        f"{sentence_case(name)} is not a weight, but a result that is computed from a new weight.",
+        f"{name} is not a weight, but a result that is computed from a new weight.",
         "Every backward pass goes through this line, and an optimizer cannot train the result. Do "
         "the arithmetic first. Then make the `Parameter`, or call `.requires_grad_()`.",
         related=[(used_at, "used in every iteration")],
@@ -283,7 +279,7 @@ def _shared_forward(context: Context, carrier: Carrier) -> Problem:
             "loss again before the second one."
         )
         title = (
-            f"{sentence_case(name_of(context, carrier))} is used in a second backward pass "
+            f"{name_of(context, carrier)} is used in a second backward pass "
             "after an "
             "optimizer step."
         )

@@ -6,7 +6,6 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import Location
-from gradclinic_worker.model.wording import sentence_case
 from gradclinic_worker.rules.common import backward_calls
 from gradclinic_worker.rules.graph import other_losses
 from gradclinic_worker.rules.rule import Problem
@@ -80,8 +79,7 @@ def explain(context: Context, carrier: Carrier) -> Problem:
         "error",
         at if not variable.count(".") else carrier.used.at,
         "uses the graph of the previous iteration",
-        f"{sentence_case(name)} still has the graph of the previous iteration, which is already "
-        "freed.",
+        f"{name} still has the graph of the previous iteration, which is already freed.",
         f"The backward pass on {context.line(carrier.first.stack.at)} freed the tensors that this "
         f"graph had saved, and the next backward pass needs them again. {advice}",
         proposals=proposals * bool(variable),

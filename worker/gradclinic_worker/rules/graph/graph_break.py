@@ -68,7 +68,7 @@ def _without_branch(branch: Node) -> list[Proposal]:
     if branch.kind != "if" or len(body) != 1 or len(other) > 1:
         return []
     name, test = body[0].target.name, branch.part("test")
-    if test.parts("values") or test.word == "?":  # `and`, `or` and `not` do not work on tensors
+    if test.word in ("and", "or", "?"):  # `and`, `or` and `not` do not work on tensors
         return []
     if all(each.kind == "return" for each in (*body, *other)) and other:
         start, values = "return", [body[0].value.code, other[0].value.code]

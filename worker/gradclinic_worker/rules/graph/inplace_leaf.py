@@ -8,10 +8,9 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.graphs import WRITTEN_LEAF
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import NOWHERE
-from gradclinic_worker.model.wording import sentence_case
 from gradclinic_worker.rules.common import manual_updates
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
-from gradclinic_worker.source.nodes import LOOPS, first
+from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.lineage import FailedOperation, Step
 
 _BROKEN = """
@@ -53,7 +52,7 @@ def check(context: Context) -> Iterator[Problem]:
             "error",
             leaf.at,
             "made a leaf here",
-            f"{sentence_case(name)} collects results, but it was made with `requires_grad=True`.",
+            f"{name} collects results, but it was made with `requires_grad=True`.",
             "Remove `requires_grad=True`. The tensor becomes part of the graph when you write the "
             "results into it.",
             [(context.error_at, "written in place here")],
@@ -122,8 +121,7 @@ def _proposals(
         outline.has("optim") or outline.calls("step") or any(manual_updates.by_gradient(outline))
     )
     if is_trained or (leaf is not None and leaf.is_parameter):
-        is_in_loop = any(each.kind in LOOPS for each in statement.blocks)
-        return [new_tensor, unrecorded] if is_in_loop else [unrecorded, new_tensor]
+        return [new_tensor, unrecorded] if statement.is_in_loop else [unrecorded, new_tensor]
     # Nothing trains it, so the script asks for the gradient by this very tensor.
     renamed = Proposal("Write to a new tensor", [edits.UnderNewName(failure.stack)])
     may_initialise = dataclasses.replace(unrecorded, stands_alone=True)

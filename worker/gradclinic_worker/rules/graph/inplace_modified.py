@@ -98,9 +98,7 @@ def _written_view(context: Context) -> Problem:
         return problem
     view, layer = lineage.operands[0], lineage.failure.layer
     problem.related = [(view.at, "the view is made here")]
-    edit: edits.Edit = edits.OutOfPlace(lineage.failure.stack)
-    if layer is not None:
-        edit = edits.SetArgument(layer.made, "inplace", None, position=-1)
+    edit = edits.drop_inplace(layer) if layer else edits.OutOfPlace(lineage.failure.stack)
     # The write may be meant for the whole, which a new tensor would leave as it was.
     whole = next((each.name for each in view.inputs if each.name), None)
     statement = context.outline.statement_at(context.error_at)

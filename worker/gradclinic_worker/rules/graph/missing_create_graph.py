@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from gradclinic_worker import edits
+from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.graphs import BACKWARD_TWICE, INPUT_WITHOUT_GRAD, NO_HISTORY
 from gradclinic_worker.edits import Proposal
@@ -18,8 +19,8 @@ _BROKEN = """
     loss.backward()
 """
 _FIXED = _BROKEN.replace("sum(), points)", "sum(), points, create_graph=True)")
-# After one of these, the author has said that the gradient is to be a constant.
 _PRODUCTS = ("mul", "div", "linear", "matmul", "mm", "addmm", "dot", "einsum")
+# After one of these, the author has said that the gradient is to be a constant.
 _SETTLES = ("detach", "data", "sign", "item", "requires_grad", "gt", "lt", "ge", "le", "topk")
 
 
@@ -108,12 +109,7 @@ def _could_train(context: Context, derivative: Step) -> bool:
     if context.error or not trained or not derivative.inputs:
         return True
     behind = derivative.inputs[0].ancestors(lambda step: step.requires_grad)
-    sources = [
-        step
-        for step in behind
-        if step.is_parameter
-        or (step.requires_grad and not any(each.requires_grad for each in step.inputs))
-    ]
+    sources = [step for step in behind if step.is_parameter or tracing.is_plain_leaf(step)]
     return not sources or any(
         leaf.size == step.size
         and leaf.is_parameter == step.is_parameter

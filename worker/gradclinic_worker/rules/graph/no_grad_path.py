@@ -8,7 +8,6 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_NONE
 from gradclinic_worker.catalog.graphs import INPUT_WITHOUT_GRAD, NO_HISTORY
 from gradclinic_worker.edits import Proposal
-from gradclinic_worker.model.wording import sentence_case
 from gradclinic_worker.rules.common import backward_calls, graph_cuts, manual_updates, sampling
 from gradclinic_worker.rules.graph import other_losses, refused_tensors
 from gradclinic_worker.rules.libraries import adapters, model_inputs, samples, steps
@@ -75,14 +74,14 @@ def check(context: Context) -> Iterator[Problem]:
             earlier.update(step for step in old if not step.is_parameter)
             for problem in (
                 *_constant_terms(context, loss, earlier),
-                *_revived_loss(context, loss),
+                *_loss_made_a_leaf(context, loss),
             ):
                 problem.related.append((backward.stack.at, "backward does not reach it"))
                 problem.sketch = backward.graph
                 yield problem
                 return
             earlier.update(step for step in loss.ancestors() if not step.is_parameter)
-        yield from _starving_draw(context, lineage)
+        yield from _sample_without_gradient(context, lineage)
         yield from _term_from_numpy(context, lineage)
     else:
         yield from _no_gradient_to_read(context)
@@ -103,20 +102,10 @@ def _explain_error(context: Context) -> Problem:
         )
     name = context.name_of(dead, "the loss")
     if found := tracing.cuts_behind(dead) or _lost_outside(context, lineage):
-        cut = graph_cuts.explain(context, graph_cuts.likeliest(found), dead)
-        title = f"{sentence_case(name)} is disconnected from the weights here: {cut.cause}."
-        related = [*cut.related, here]
-        evidence = {"operation": graph_cuts.likeliest(found).verb}
-        return Problem(
-            "error",
-            cut.at,
-            cut.label,
-            title,
-            cut.advice,
-            related,
-            {**evidence},
-            proposals=cut.proposals,
-        )
+        step = graph_cuts.likeliest(found)
+        effect = f"{name} is disconnected from the weights here"
+        problem = graph_cuts.explain(context, step, dead).as_problem("error", effect, here)
+        return replace(problem, evidence={"operation": step.verb})
     source = dead if dead is not operands[0] else _meant_to_train(context, dead)
     if source is None:
         title = f"{name} is computed only from tensors that do not require grad."
@@ -128,7 +117,7 @@ def _explain_error(context: Context) -> Problem:
         "error",
         tracing.birth_of(source).at,
         "made without `requires_grad`",
-        f"{sentence_case(context.name_of(source))} does not require grad, so no graph is recorded.",
+        f"{context.name_of(source)} does not require grad, so no graph is recorded.",
         "Give the tensor `requires_grad=True` before you use it.",
         [here],
         proposals=[
@@ -221,23 +210,16 @@ def _constant_terms(context: Context, loss: Step, earlier: set[Step]) -> Iterato
         ]
         if suspects:
             cut = graph_cuts.explain(context, graph_cuts.likeliest(suspects), loss)
-            title = f"A term of the loss is a constant, so it trains nothing: {cut.cause}."
-            related = [*cut.related, (term.at, "this term has no gradient")]
-            yield Problem(
-                "warning", cut.at, cut.label, title, cut.advice, related, proposals=cut.proposals
-            )
+            effect = "A term of the loss is a constant, so it trains nothing"
+            yield cut.as_problem("warning", effect, (term.at, "this term has no gradient"))
 
 
-def _starving_draw(context: Context, lineage: Lineage) -> Iterator[Problem]:
-    for draw, loss in sampling.starving(lineage):
-        cut = graph_cuts.explain(context, draw, loss)
-        title = (
-            "The loss on this sample cannot train the distribution that it comes from: "
-            f"{cut.cause}."
-        )
-        related = [(loss.at, "only a regularisation term of this loss trains the distribution")]
-        yield Problem(
-            "warning", cut.at, cut.label, title, cut.advice, related, proposals=cut.proposals
+def _sample_without_gradient(context: Context, lineage: Lineage) -> Iterator[Problem]:
+    for draw, loss in sampling.draws_without_gradient(lineage):
+        yield graph_cuts.explain(context, draw, loss).as_problem(
+            "warning",
+            "The loss on this sample cannot train the distribution that it comes from",
+            (loss.at, "only a regularisation term of this loss trains the distribution"),
         )
 
 
@@ -278,7 +260,7 @@ def _term_from_numpy(context: Context, lineage: Lineage) -> Iterator[Problem]:
             return
 
 
-def _revived_loss(context: Context, loss: Step) -> Iterator[Problem]:
+def _loss_made_a_leaf(context: Context, loss: Step) -> Iterator[Problem]:
     """The loss was cut off and then told to require grad, so backward reaches no weight."""
     optimized = [leaf for leaf in context.run.training.leaves if leaf.optimizers]
     if not optimized or any(leaf.gradients for leaf in optimized):
@@ -291,24 +273,17 @@ def _revived_loss(context: Context, loss: Step) -> Iterator[Problem]:
         sources = [leaf] if is_cut_itself else behind
         if sources:
             cut = graph_cuts.explain(context, graph_cuts.likeliest(sources), loss)
-            title = f"The loss is not connected to any weight, so nothing trains: {cut.cause}."
-            related = [
-                *cut.related,
-                (leaf.at, "makes a new leaf tensor, which only hides the error"),
-            ]
-            undoing = [edits.Remove(leaf.at)] * (leaf.op == "set requires_grad")
-            yield Problem(
+            problem = cut.as_problem(
                 "warning",
-                cut.at,
-                cut.label,
-                title,
-                cut.advice,
-                related,
-                {"untrained_tensors": len(optimized)},
-                proposals=[
-                    replace(each, edits=[*each.edits, *undoing], may_cut=True)
-                    for each in cut.proposals
-                ],
+                "The loss is not connected to any weight, so nothing trains",
+                (leaf.at, "makes a new leaf tensor, which only hides the error"),
+            )
+            undoing = [edits.Remove(leaf.at)] * (leaf.op == "set requires_grad")
+            proposals = [
+                replace(e, edits=[*e.edits, *undoing], may_cut=True) for e in cut.proposals
+            ]
+            yield replace(
+                problem, evidence={"untrained_tensors": len(optimized)}, proposals=proposals
             )
 
 

@@ -2,6 +2,7 @@ import re
 from collections.abc import Iterator
 
 from gradclinic_worker import edits
+from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.graphs import NOT_SCALAR
 from gradclinic_worker.edits import Proposal
@@ -85,15 +86,8 @@ def check(context: Context) -> Iterator[Problem]:
 
 def _reductions(context: Context, loss: Step, term: Step, backward: StackFact) -> list[Proposal]:
     """Where each input's own gradient is wanted, a mean would divide it by the batch size."""
-    has_input = any(
-        step.requires_grad
-        and not step.is_parameter
-        and step.shape
-        and loss.shape
-        and step.shape[0] == loss.shape[0]
-        and not any(each.requires_grad for each in step.inputs)
-        for step in loss.ancestors()
-    )
+    leaves = (e for e in loss.ancestors() if tracing.is_plain_leaf(e) and not e.is_parameter)
+    has_input = any(each.shape and each.shape[:1] == (loss.shape or [])[:1] for each in leaves)
     if has_input and term is loss and not context.run.training.optimizers:
         return [Proposal("Differentiate the sum", [edits.WrapOperand(backward, 0, "{}.sum()")])]
     mean = Proposal("Average this term", [edits.Wrap(term.stack, "{}.mean()")], "nothing")

@@ -104,16 +104,7 @@ def _explain(context: Context, output: Step, unused: list[Step]) -> Problem:
         ]
         if severing:
             cut = graph_cuts.explain(context, graph_cuts.likeliest(severing), output)
-            title = f"The output is disconnected from {names} here: {cut.cause}."
-            return Problem(
-                "error",
-                cut.at,
-                cut.label,
-                title,
-                cut.advice,
-                cut.related,
-                proposals=cut.proposals,
-            )
+            return cut.as_problem("error", f"The output is disconnected from {names} here")
     if not first.is_parameter and set(first.ancestors()) & set(behind):
         return Problem(
             "error",

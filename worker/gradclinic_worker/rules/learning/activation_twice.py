@@ -5,8 +5,8 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss, source_of
 from gradclinic_worker.edits import Proposal
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change, example, node_at
+from gradclinic_worker.rules.common import dimensions, hypotheses
+from gradclinic_worker.rules.common.hypotheses import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import NOTHING, Node
 from gradclinic_worker.trace.lineage import Step
@@ -45,13 +45,13 @@ def check(context: Context) -> Iterator[Problem]:
         for loss in context.learning.losses
         if (pair := _doubled(loss)) is not None
     ]
-    is_testable = suspects and suspicions.is_open(context) and not context.learning.fits_noise
+    is_testable = suspects and hypotheses.can_test(context) and not context.learning.fits_noise
     found = (
-        list(suspicions.proven(context, suspects, suspicions.PREDICTIONS)) if is_testable else []
+        list(hypotheses.proven(context, suspects, hypotheses.PREDICTIONS)) if is_testable else []
     )
-    if not suspects and context.learning.signs.doubled_steps and suspicions.is_open(context):
-        found = list(suspicions.proven(context, _outside_losses(context), _EVALUATION))
-    yield from found or map(suspicions.as_note, suspects[:1])
+    if not suspects and context.learning.signs.doubled_steps and hypotheses.can_test(context):
+        found = list(hypotheses.proven(context, _outside_losses(context), _EVALUATION))
+    yield from found or map(hypotheses.as_note, suspects[:1])
 
 
 def _outside_losses(context: Context) -> Iterator[Problem]:
@@ -85,14 +85,18 @@ def _doubled(loss: Loss) -> tuple[Step, Step] | None:
     return (last, second) if last.verb in kinds and last.requires_grad else None
 
 
+def _layer_of(context: Context, step: Step) -> Node:
+    return context.outline.expression_at(step.module.made) if step.module else NOTHING
+
+
 def _layer_in_container(context: Context, step: Step) -> Node:
     """Such as a layer of a `Sequential`, whose call is not in the script."""
-    made = node_at(context, step.module.made) if step.module else NOTHING
+    made = _layer_of(context, step)
     return NOTHING if made.parent.kind == "assignment" or made.role == "func" else made
 
 
 def _removals(context: Context, extra: Step) -> list[Proposal]:
-    made = node_at(context, extra.module.made) if extra.module else NOTHING
+    made = _layer_of(context, extra)
     forms: list[edits.Edit] = [edits.Unwrap(extra.stack)]
     if _layer_in_container(context, extra):
         forms = [edits.RemoveArgument(made)] * made.parent.is_called("Sequential")
@@ -101,10 +105,10 @@ def _removals(context: Context, extra: Step) -> list[Proposal]:
 
 
 def _suspect(context: Context, loss: Loss, extra: Step, second: Step) -> Problem:
-    call, proposals = node_at(context, extra.stack), _removals(context, extra)
-    made = node_at(context, extra.module.made) if extra.module else NOTHING
+    call, proposals = context.outline.expression_at(extra.stack), _removals(context, extra)
+    made = _layer_of(context, extra)
     if extra.verb == "sigmoid" and _reads_probabilities(context, call, made):
-        criterion = node_at(context, loss.step.module.made if loss.step.module else loss.step.stack)
+        criterion = dimensions.call_of(context, loss.step)
         if (name := _AS_PROBABILITIES.get(criterion.word)) and not criterion.keyword("pos_weight"):
             proposals.insert(0, change(f"Use `{name}`", edits.RenameCallee(criterion, name)))
     own = "softmax" if "binary" not in loss.step.op else "sigmoid"

@@ -3,7 +3,7 @@ from itertools import takewhile
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.rules.common.suspicions import change, node_at
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node, first
 from gradclinic_worker.trace.learning import PartialLoad, States
@@ -30,12 +30,12 @@ def check(context: Context) -> Iterator[Problem]:
     """
     states = (context.run.trace.facts(StateLens) if context.ran_through else None) or States()
     for stack in states.own_loads:
-        yield from _filtered_away(context, node_at(context, stack))
+        yield from _filtered_away(context, context.outline.expression_at(stack))
     for load in states.loads:
         renaming, is_nothing_loaded = _renaming(load), load.missing_count == load.weights
         if not (renaming or is_nothing_loaded):
             continue
-        call = node_at(context, load.stack)
+        call = context.outline.expression_at(load.stack)
         if is_nothing_loaded and not renaming and _reads_result(call):
             continue
         proposals = []

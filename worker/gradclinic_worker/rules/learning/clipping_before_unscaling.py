@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Edit
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change, example
+from gradclinic_worker.rules.common import hypotheses
+from gradclinic_worker.rules.common.hypotheses import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node, first
 
@@ -30,13 +30,13 @@ def check(context: Context) -> Iterator[Problem]:
 
     Call `scaler.unscale_(optimizer)` before you clip.
     """
-    if not (context.run.numerics.is_scaled and suspicions.is_open(context)):
+    if not (context.run.numerics.is_scaled and hypotheses.can_test(context)):
         return
     suspects = list(
         filter(None, (_suspect(context, e) for e in context.outline.calls("clip_grad*")))
     )
-    found = list(suspicions.proven(context, suspects, suspicions.SURE_OF_TRAINING))
-    yield from found or map(suspicions.as_note, suspects[:1])
+    found = list(hypotheses.proven(context, suspects, hypotheses.SURE_OF_TRAINING))
+    yield from found or map(hypotheses.as_note, suspects[:1])
 
 
 def _suspect(context: Context, clip: Node) -> Problem | None:

@@ -4,8 +4,8 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.edits import Edit
-from gradclinic_worker.rules.common import modes, suspicions
-from gradclinic_worker.rules.common.suspicions import change, example, node_at
+from gradclinic_worker.rules.common import hypotheses, modes
+from gradclinic_worker.rules.common.hypotheses import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node, first
 from gradclinic_worker.trace.learning import ModeUse
@@ -36,7 +36,7 @@ def check(context: Context) -> Iterator[Problem]:
     Call `model.eval()` before the evaluation, and `model.train()` before training goes on. A script
     that runs the same inputs many times to measure uncertainty is left alone.
     """
-    if not suspicions.is_open(context) or context.learning.fits_noise:
+    if not hypotheses.can_test(context) or context.learning.fits_noise:
         return
     uses = context.learning.signs.modes
     sampled = [each.call for each in uses if each.repeats_input]
@@ -50,15 +50,15 @@ def check(context: Context) -> Iterator[Problem]:
     # A script that calls `train()` after its last step asks for that mode.
     forgotten = [e for e in evaluations if e.is_model_training and not e.is_switched_just_before]
     suspects = [_of_function(context, ignoring), _of_model(context, forgotten)]
-    found = list(suspicions.proven(context, filter(None, suspects), _EVALUATION))
+    found = list(hypotheses.proven(context, filter(None, suspects), _EVALUATION))
     # A spread of outputs is what a script computes that leaves dropout on for a purpose.
     if not found and suspects[1] and not context.outline.calls("std", "var", "quantile"):
-        found = list(suspicions.proven(context, [suspects[1]], _UNSEEN_EVALUATION))
+        found = list(hypotheses.proven(context, [suspects[1]], _UNSEEN_EVALUATION))
     yield from found
 
 
 def _of_model(context: Context, uses: list[ModeUse]) -> Problem | None:
-    calls = list(dict.fromkeys(node_at(context, each.call) for each in uses))
+    calls = list(dict.fromkeys(context.outline.expression_at(each.call) for each in uses))
     blocks = {modes.evaluation_block(each): modes.model_name(each) for each in calls}
     changes: list[Edit] = [
         edits.Insert(block.at, "before", f"{name}.eval()") for block, name in blocks.items() if name
@@ -66,8 +66,7 @@ def _of_model(context: Context, uses: list[ModeUse]) -> Problem | None:
     if not changes:
         return None
     at = calls[-1].at
-    named = (e for e in context.outline.find("attribute", "eval") if e.parent.kind == "expression")
-    if uncalled := first(named):
+    if uncalled := first(context.outline.not_called("eval")):
         changes, at = [edits.Wrap(uncalled, "{}()")], uncalled.at
     learning = context.learning
     goes_on = min(each.backwards_before for each in uses) < context.run.memory_facts.backwards
@@ -87,13 +86,13 @@ def _of_model(context: Context, uses: list[ModeUse]) -> Problem | None:
 
 
 def _switches_back(context: Context, training: ModeUse) -> bool:
-    switch = node_at(context, training.switch)
+    switch = context.outline.expression_at(training.switch)
     return switch.word == "train" and bool(switch.loop or len(training.switch.locations) > 1)
 
 
 def _of_function(context: Context, uses: list[ModeUse]) -> Problem | None:
     changes: dict[Node, Edit] = {}
-    for call in (node_at(context, each.stack) for each in uses):
+    for call in (context.outline.expression_at(each.stack) for each in uses):
         layer = call.part("func")
         if call.is_called("dropout*") and "self." + call.word != call.callee:
             is_asked_for = call.keyword("training") or len(call.arguments) > 2

@@ -4,8 +4,8 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.model.wording import format_shape
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change, example, node_at
+from gradclinic_worker.rules.common import hypotheses
+from gradclinic_worker.rules.common.hypotheses import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node
 
@@ -29,13 +29,13 @@ def check(context: Context) -> Iterator[Problem]:
     Start the weights from random values. Zeros in a bias, in a last layer or in one half of an
     adapter are left alone, as those units soon differ.
     """
-    if not suspicions.is_open(context):
+    if not hypotheses.can_test(context):
         return
     filled = context.learning.signs.filled_weights
     alike = [each for each in filled if each.are_units_alike]
     if not alike or not context.learning.is_poor(_POOR_SHARE):
         return
-    calls = list(dict.fromkeys(node_at(context, each.stack) for each in filled))
+    calls = list(dict.fromkeys(context.outline.expression_at(each.stack) for each in filled))
     # A bias has no fan-in, so the second form is for a line that fills biases too.
     forms = [
         list(filter(None, (_at_random(call, template) for call in calls)))
@@ -51,7 +51,7 @@ def check(context: Context) -> Iterator[Problem]:
         {"weight_shape": format_shape(alike[0].shape)},
         proposals=[change(_SUMMARY, *each) for each in forms if each],
     )
-    yield from suspicions.proven(context, [suspect], suspicions.SURE_OF_TRAINING)
+    yield from hypotheses.proven(context, [suspect], hypotheses.SURE_OF_TRAINING)
 
 
 def _at_random(call: Node, template: str) -> Edit | None:

@@ -4,8 +4,8 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change, node_at
+from gradclinic_worker.rules.common import hypotheses
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.libraries import shifted_labels
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import first
@@ -45,12 +45,12 @@ def check(context: Context) -> Iterator[Problem]:
     Shift the labels in one place. Models from `transformers` shift them inside, so give those the
     inputs as labels. A model with a head for each of several later tokens is left alone.
     """
-    if not suspicions.is_open(context):
+    if not hypotheses.can_test(context):
         return
     losses = context.learning.own_losses
     if all(each.facts.tokens_ahead != 1 for each in losses):
         suspects = (_suspect(context, each) for each in losses if each.facts.tokens_ahead == 2)
-        yield from suspicions.proven(context, filter(None, suspects), _NEXT_TOKEN)
+        yield from hypotheses.proven(context, filter(None, suspects), _NEXT_TOKEN)
 
 
 def _slices(step: Step, ending: str) -> list[Step]:
@@ -70,9 +70,12 @@ def _suspect(context: Context, loss: Loss) -> Problem | None:
     shifts = _slices(loss.target, "slice(1, None")
     if not shifts:
         return None
-    shift, call = shifts[0], node_at(context, shifts[0].stack)
+    shift, call = shifts[0], context.outline.expression_at(shifts[0].stack)
     if call.kind == "item":
-        cuts = (node_at(context, each.stack) for each in _slices(loss.prediction, "None, -1"))
+        cuts = (
+            context.outline.expression_at(each.stack)
+            for each in _slices(loss.prediction, "None, -1")
+        )
         nodes = [call, *[each for each in cuts if each.kind == "item"][:1]]
         undone = [edits.Replace(each, each.value.code) for each in nodes]
         proposal = change("Do not shift the labels again", *undone)

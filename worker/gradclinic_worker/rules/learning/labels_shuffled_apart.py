@@ -6,8 +6,8 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.edits import Edit, Proposal
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change, example
+from gradclinic_worker.rules.common import hypotheses
+from gradclinic_worker.rules.common.hypotheses import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import NOTHING, Node, first
 
@@ -24,7 +24,7 @@ _BLENDS = ("where", "setitem")
 _MOST_HOPS = 5
 _POOR_SHARE, _FLAT_SHARE = 0.5, 0.85
 # A model can learn a few hundred wrong pairs by heart. Then only an evaluation shows the harm.
-_STANDARD = Standard(suspicions.TRAINING.measures, 0.2, 0.5, 0.2, keeps_targets=False)
+_STANDARD = Standard(hypotheses.TRAINING.measures, 0.2, 0.5, 0.2, keeps_targets=False)
 _OF_TRAINING = replace(_STANDARD, measures=("error", "loss"))
 _SUMMARY = "Use one order for the inputs and the labels"
 
@@ -46,7 +46,7 @@ def check(context: Context) -> Iterator[Problem]:
     the right labels, to compare the two, is left alone.
     """
     learning = context.learning
-    if not suspicions.is_open(context) or learning.is_comparison:
+    if not hypotheses.can_test(context) or learning.is_comparison:
         return
     has_two_orders = _has_two_orders(context)
     if not (learning.is_poor(_POOR_SHARE) or has_two_orders):
@@ -68,7 +68,7 @@ def check(context: Context) -> Iterator[Problem]:
     )
     # Where the trace cannot follow the order, it may belong to the evaluation, as a control.
     standard = _STANDARD if has_two_orders or pairs else _OF_TRAINING
-    yield from suspicions.proven(context, suspects, standard)
+    yield from hypotheses.proven(context, suspects, standard)
 
 
 def _has_two_orders(context: Context) -> bool:
@@ -105,6 +105,7 @@ def _picks(order: Node, depth: int = 0) -> list[Node]:
 
 
 def _drawn_twice(context: Context) -> Iterator[_Found]:
+    order = context.outline.unused_name("order")
     for one, other in combinations(_draws(context), 2):
         if one.word != other.word or one.siblings != other.siblings:
             continue
@@ -114,12 +115,12 @@ def _drawn_twice(context: Context) -> Iterator[_Found]:
         if name and _picks(one):
             changes: list[Edit] = [edits.Replace(other, name)]
         elif _picks(one):
-            changes = [edits.Insert(one.statement.at, "before", f"order = {one.code}")]
-            changes += [edits.Replace(each, "order") for each in (one, other)]
+            changes = [edits.Insert(one.statement.at, "before", f"{order} = {one.code}")]
+            changes += [edits.Replace(each, order) for each in (one, other)]
         elif one.arguments and other.arguments:  # `permutation(x)` gives the shuffled rows
-            order = f"order = {one.callee}(len({one.arguments[0].code}))"
-            changes = [edits.Insert(one.statement.at, "before", order)]
-            changes += [edits.Replace(e, f"{e.arguments[0].code}[order]") for e in (one, other)]
+            drawing = f"{order} = {one.callee}(len({one.arguments[0].code}))"
+            changes = [edits.Insert(one.statement.at, "before", drawing)]
+            changes += [edits.Replace(e, f"{e.arguments[0].code}[{order}]") for e in (one, other)]
         else:
             continue
         yield one, other, [change(_SUMMARY, *changes)]
@@ -150,12 +151,13 @@ def _shuffled_twice(context: Context) -> Iterator[_Found]:
     for one, other in combinations(_shuffles(context), 2):
         if one.siblings == other.siblings:
             names = [each.arguments[0].code for each in (one, other)]
+            order = context.outline.unused_name("order")
             changes = [
-                edits.Insert(one.at, "before", f"order = list(range(len({names[0]})))"),
-                edits.Replace(one.arguments[0], "order"),
+                edits.Insert(one.at, "before", f"{order} = list(range(len({names[0]})))"),
+                edits.Replace(one.arguments[0], order),
                 edits.Remove(other.at),
                 *(
-                    edits.Insert(other.at, "after", f"{e}[:] = [{e}[i] for i in order]")
+                    edits.Insert(other.at, "after", f"{e}[:] = [{e}[i] for i in {order}]")
                     for e in names
                 ),
             ]

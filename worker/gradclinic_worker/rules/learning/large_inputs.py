@@ -4,8 +4,8 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import is_on_its_way, source_of
 from gradclinic_worker.edits import Edit
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change, example, node_at
+from gradclinic_worker.rules.common import hypotheses
+from gradclinic_worker.rules.common.hypotheses import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.learning import LargeInput
@@ -31,7 +31,7 @@ def check(context: Context) -> Iterator[Problem]:
     """
     learning = context.learning
     large = learning.signs.large_inputs
-    if not (large and learning.lineage and suspicions.is_open(context)):
+    if not (large and learning.lineage and hypotheses.can_test(context)):
         return
     units = [each for each in learning.signs.units if each.op != "relu" and each.idle_share > 0.5]
     if not learning.is_poor(_POOR_SHARE if units else _FLAT_SHARE):
@@ -41,7 +41,9 @@ def check(context: Context) -> Iterator[Problem]:
     steps = [step for each in large for step in learning.lineage.find([each.step])]
     sources = list({each.stack.span: each for each in map(source_of, steps)}.values())
     scaled = _scaled(large[0])
-    calls = dict.fromkeys(node_at(context, e.stack.up_to(e.call_depth or 64)) for e in large)
+    calls = dict.fromkeys(
+        context.outline.expression_at(e.stack.up_to(e.call_depth or 64)) for e in large
+    )
     forms = [
         [_by_feature(context, each) for each in sources] if len(sources) == 1 else [None],
         [edits.Wrap(each.stack, scaled) if each.at else None for each in sources],
@@ -63,7 +65,7 @@ def check(context: Context) -> Iterator[Problem]:
         [(large[0].stack.at, "gets them")],
         proposals=[change(_SUMMARY, *filter(None, each)) for each in forms if all(each)],
     )
-    yield from suspicions.proven(context, [suspect], suspicions.TRAINING)
+    yield from hypotheses.proven(context, [suspect], hypotheses.TRAINING)
 
 
 def _scaled(inputs: LargeInput) -> str:

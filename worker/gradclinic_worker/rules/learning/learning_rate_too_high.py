@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import is_on_its_way
-from gradclinic_worker.rules.common import rates, suspicions
-from gradclinic_worker.rules.common.suspicions import example
+from gradclinic_worker.rules.common import hypotheses, rates
+from gradclinic_worker.rules.common.hypotheses import example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.learning import Curve
 
@@ -36,12 +36,12 @@ def check(context: Context) -> Iterator[Problem]:
     """
     learning = context.learning
     curve = learning.curve
-    if not (curve and suspicions.is_open(context) and learning.is_poor(_WEAK_SHARE)):
+    if not (curve and hypotheses.can_test(context) and learning.is_poor(_WEAK_SHARE)):
         return
     rise = _RISE if learning.is_poor(_POOR_SHARE) else _SPIKE
     largest = max((each.update_size or 0.0 for each in curve.points), default=0.0)
-    is_thrown_about = largest > _LARGE_UPDATE and learning.is_poor(_FLAT_SHARE)
-    if not (is_thrown_about or _rises(curve, rise)) or is_on_its_way(curve):
+    has_large_steps = largest > _LARGE_UPDATE and learning.is_poor(_FLAT_SHARE)
+    if not (has_large_steps or _rises(curve, rise)) or is_on_its_way(curve):
         return
     if (rate := rates.rate_of(context, curve)) is None:
         return
@@ -57,7 +57,7 @@ def check(context: Context) -> Iterator[Problem]:
         {"learning_rate": rate.value, "largest_update_size": round(largest, 2) or None},
         proposals=rate.lowered(),
     )
-    yield from suspicions.proven(context, [suspect], rates.STANDARD, picks_best=True)
+    yield from hypotheses.proven(context, [suspect], rates.STANDARD, picks_best=True)
 
 
 def _rises(curve: Curve, factor: float) -> bool:

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import falls, late_loss
-from gradclinic_worker.rules.common import rates, suspicions
-from gradclinic_worker.rules.common.suspicions import example
+from gradclinic_worker.rules.common import hypotheses, rates
+from gradclinic_worker.rules.common.hypotheses import example
 from gradclinic_worker.rules.libraries import warm_up
 from gradclinic_worker.rules.rule import Problem, rule
 
@@ -36,7 +36,7 @@ def check(context: Context) -> Iterator[Problem]:
     """
     learning = context.learning
     curve = learning.curve
-    if not (curve and suspicions.is_open(context) and learning.is_poor(1 - _LEAST_FALL)):
+    if not (curve and hypotheses.can_test(context) and learning.is_poor(1 - _LEAST_FALL)):
         return
     largest = max((each.update_size or 0.0 for each in curve.points), default=0.0)
     has_fallen = falls(curve) and late_loss(curve) < (1 - _LEAST_FALL) * (curve.points[0].loss or 0)
@@ -56,4 +56,4 @@ def check(context: Context) -> Iterator[Problem]:
         {"learning_rate": rate.value, "largest_update_size": float(f"{largest:.2g}") or None},
         proposals=rate.changed_to(_USUAL_RATES[rate.is_adaptive]),
     )
-    yield from suspicions.proven(context, [suspect], rates.STANDARD, picks_best=True)
+    yield from hypotheses.proven(context, [suspect], rates.STANDARD, picks_best=True)

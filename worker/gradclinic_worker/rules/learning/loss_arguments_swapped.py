@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change
+from gradclinic_worker.rules.common import hypotheses
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.rule import Problem, rule
 
 _FIXED = """
@@ -51,7 +51,7 @@ def check(context: Context) -> Iterator[Problem]:
                 change("Swap the loss's two arguments", edits.SwapOperands(loss.step.stack))
             ],
         )
-        is_testable = suspicions.is_open(context)
-        found = suspicions.proven(context, [problem] * is_testable, suspicions.PREDICTIONS)
+        is_testable = hypotheses.can_test(context)
+        found = hypotheses.proven(context, [problem] * is_testable, hypotheses.PREDICTIONS)
         # A target that is no probability is harm that the run itself shows.
-        yield next(found, problem if loss.facts.has_odd_target else suspicions.as_note(problem))
+        yield next(found, problem if loss.facts.has_odd_target else hypotheses.as_note(problem))

@@ -6,8 +6,8 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import lens_for
 from gradclinic_worker.analysis.learning import falls, late_loss
 from gradclinic_worker.model.wording import counted, listed
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import example
+from gradclinic_worker.rules.common import hypotheses
+from gradclinic_worker.rules.common.hypotheses import example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.learning import Curve, ModelChecks, Outcome
 
@@ -39,7 +39,7 @@ def check(context: Context) -> Iterator[Problem]:
     """
     learning = context.learning
     curve = learning.curve
-    if not (curve and suspicions.is_open(context) and learning.is_poor(_NOTHING_LEARNT)):
+    if not (curve and hypotheses.can_test(context) and learning.is_poor(_NOTHING_LEARNT)):
         return
     if curve.steps < _LEAST_STEPS or not curve.trains_weights:
         return

@@ -4,8 +4,8 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss, source_of
 from gradclinic_worker.edits import Edit
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change, node_at
+from gradclinic_worker.rules.common import dimensions, hypotheses
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.rule import Problem, rule
 
 _FIXED = """
@@ -35,10 +35,10 @@ def check(context: Context) -> Iterator[Problem]:
     Apply a sigmoid for `BCELoss`, and a `log_softmax` for `NLLLoss`. A clamp that follows a sigmoid
     is left alone.
     """
-    if suspicions.is_open(context):
+    if hypotheses.can_test(context):
         suspects = filter(None, (_suspect(context, each) for each in context.learning.own_losses))
         if not context.learning.fits_noise:
-            yield from suspicions.proven(context, suspects, suspicions.PREDICTIONS)
+            yield from hypotheses.proven(context, suspects, hypotheses.PREDICTIONS)
 
 
 def _suspect(context: Context, loss: Loss) -> Problem | None:
@@ -63,13 +63,9 @@ def _suspect(context: Context, loss: Loss) -> Problem | None:
     if loss.step.op != "nll_loss" or given.verb not in (*_LAYERS, "softmax"):
         return None
     kind = "probabilities" if given.verb == "softmax" else "raw scores"
-    proposals = [
-        change("Give the loss log-probabilities", edits.WrapOperand(stack, 0, template))
-        for template in [
-            "{}.log_softmax(1)" if kind == "raw scores" else "{}.clamp_min(1e-9).log()"
-        ]
-    ]
-    made = node_at(context, given.module.made if given.module else given.stack)
+    template = "{}.log_softmax(1)" if kind == "raw scores" else "{}.clamp_min(1e-9).log()"
+    proposals = [change("Give the loss log-probabilities", edits.WrapOperand(stack, 0, template))]
+    made = dimensions.call_of(context, given)
     if name := {"softmax": "log_softmax", "Softmax": "LogSoftmax"}.get(made.word):
         proposals.insert(0, change(f"Use `{name}`", edits.RenameCallee(made, name)))
     return Problem(

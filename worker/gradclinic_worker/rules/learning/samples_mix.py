@@ -5,8 +5,8 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.model.wording import format_shape
-from gradclinic_worker.rules.common import dimensions, suspicions
-from gradclinic_worker.rules.common.suspicions import change
+from gradclinic_worker.rules.common import dimensions, hypotheses
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node
 
@@ -42,10 +42,10 @@ def check(context: Context) -> Iterator[Problem]:
     that compares the samples of a batch, are left alone.
     """
     learning = context.learning
-    if not suspicions.is_open(context) or learning.fits_noise or learning.has_moving_target:
+    if not hypotheses.can_test(context) or learning.fits_noise or learning.has_moving_target:
         return
     suspects = [*_time_first(context), *_over_the_batch(context)]
-    yield from suspicions.proven(context, suspects, _STANDARD)
+    yield from hypotheses.proven(context, suspects, _STANDARD)
 
 
 def _time_first(context: Context) -> Iterator[Problem]:
@@ -66,7 +66,8 @@ def _time_first(context: Context) -> Iterator[Problem]:
         if each.keyword("batch_first").word in ("", "False")
         if not context.outline.find("class", each.word) or each.receiver
     ]
-    for group in [layers, *([each] for each in layers[1:] and layers)] if layers else ():
+    singles = [[each] for each in layers] if len(layers) > 1 else []
+    for group in filter(None, [layers, *singles]):
         yield Problem(
             "warning",
             group[0].at,

@@ -6,8 +6,8 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.model.location import Location
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change
+from gradclinic_worker.rules.common import hypotheses
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import Node
 from gradclinic_worker.trace.fact import last_of
@@ -32,7 +32,7 @@ _FIXED = _BROKEN.replace("    scheduler.step()", "scheduler.step()")
 _POOR_SHARE, _SLOW_SHARE = 0.15, 0.45
 # Half of the steps are made with less than this share of the highest rate.
 _LOW_SHARE, _SPENT_SHARE = 0.03, 0.001
-_STANDARD = Standard(suspicions.TRAINING.measures, 0.1, 0.35, 0.08)
+_STANDARD = Standard(hypotheses.TRAINING.measures, 0.1, 0.35, 0.08)
 
 
 @rule("scheduler-pace", "A scheduler steps at the wrong pace", _BROKEN, _FIXED)
@@ -44,7 +44,7 @@ def check(context: Context) -> Iterator[Problem]:
     Step the scheduler in the unit that it was set up in.
     """
     learning = context.learning
-    if not (learning.curve and suspicions.is_open(context) and learning.is_poor(_POOR_SHARE)):
+    if not (learning.curve and hypotheses.can_test(context) and learning.is_poor(_POOR_SHARE)):
         return
     rates = [e.learning_rate for e in learning.curve.points if e.learning_rate is not None]
     changes = [later - earlier for earlier, later in pairwise(rates) if later != earlier]
@@ -62,7 +62,7 @@ def check(context: Context) -> Iterator[Problem]:
         calls = [each for each in context.outline.calls("step") if each.at not in updates]
         make = _too_fast if is_spent else _too_slow
         suspects = (make(context, call, at, rates) for call in calls for at in updates[:1])
-        yield from suspicions.proven(context, filter(None, suspects), _STANDARD)
+        yield from hypotheses.proven(context, filter(None, suspects), _STANDARD)
 
 
 def _too_fast(context: Context, call: Node, update: Location, rates: list[float]) -> Problem | None:

@@ -8,8 +8,8 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.model.wording import format_shape
-from gradclinic_worker.rules.common import suspicions
-from gradclinic_worker.rules.common.suspicions import change, node_at
+from gradclinic_worker.rules.common import hypotheses
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.lineage import Step
 
@@ -29,7 +29,7 @@ _BROKEN = """
 """
 _FIXED = _BROKEN.replace("view(64, 4, 12)", "permute(0, 2, 1)")
 _MOST_DIMENSIONS = 5
-_STANDARD = Standard(suspicions.TRAINING.measures, 0.1, 0.4, 0.08)
+_STANDARD = Standard(hypotheses.TRAINING.measures, 0.1, 0.4, 0.08)
 
 _Order = tuple[int, ...]
 
@@ -44,7 +44,7 @@ def check(context: Context) -> Iterator[Problem]:
     neighbours.
     """
     learning = context.learning
-    if not suspicions.is_open(context) or learning.fits_noise or learning.has_moving_target:
+    if not hypotheses.can_test(context) or learning.fits_noise or learning.has_moving_target:
         return
     steps = (each for each in learning.steps if each.verb in ("view", "reshape") and each.inputs)
     distinct = {(each.at, each.stack.span): each for each in steps}.values()
@@ -58,7 +58,7 @@ def check(context: Context) -> Iterator[Problem]:
         whole.related = [(each.at, "scrambles too") for each in suspects]
         whole.proposals = [change("Move the dimensions before reshaping", *together)]
         suspects = [whole, *suspects]
-    yield from suspicions.proven(context, suspects, _STANDARD, picks_best=True)
+    yield from hypotheses.proven(context, suspects, _STANDARD, picks_best=True)
 
 
 def _joins(parts: list[int], wholes: list[int]) -> bool:
@@ -87,7 +87,7 @@ def _moves(step: Step) -> bool:
 
 def _suspect(context: Context, step: Step) -> Problem:
     old, new = step.inputs[0].shape or [], step.shape or []
-    call, proposals = node_at(context, step.stack), []
+    call, proposals = context.outline.expression_at(step.stack), []
     for order in _orders(old, new) if call.is_called("view", "reshape") else ():
         permute = f".permute({', '.join(map(str, order))})"
         changes: list[Edit] = [edits.Recast(call, "{}" + permute)]

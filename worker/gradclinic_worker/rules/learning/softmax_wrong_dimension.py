@@ -5,8 +5,8 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
 from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss, source_of
 from gradclinic_worker.model.wording import format_shape
-from gradclinic_worker.rules.common import dimensions, suspicions
-from gradclinic_worker.rules.common.suspicions import change, example
+from gradclinic_worker.rules.common import dimensions, hypotheses
+from gradclinic_worker.rules.common.hypotheses import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.lineage import Step
 
@@ -36,7 +36,7 @@ def check(context: Context) -> Iterator[Problem]:
     Set `dim` to the dimension of the classes, or of the items that are weighed. A contrastive loss
     that normalises a square table in both directions is left alone.
     """
-    if not suspicions.is_open(context):
+    if not hypotheses.can_test(context):
         return
     learning = context.learning
     outputs = {source_of(each.prediction, _PASSED).stack.span: each for each in learning.own_losses}
@@ -49,7 +49,7 @@ def check(context: Context) -> Iterator[Problem]:
         elif _may_do_harm(context, step) and (dims := _likelier_dims(step, learning.steps)):
             suspect = _suspect(context, step, dims)
             found = list(
-                suspicions.proven(context, [suspect], suspicions.TRAINING, picks_best=True)
+                hypotheses.proven(context, [suspect], hypotheses.TRAINING, picks_best=True)
             )
         else:
             continue
@@ -76,8 +76,8 @@ def _of_output(context: Context, step: Step, loss: Loss) -> Iterator[Problem]:
         plain = replace(suspect, proposals=[replace(suspect.proposals[0], stands_alone=False)])
         # The run itself shows the harm, if the loss cannot fall as each sample's total is not 1.
         is_stuck = context.learning.is_poor(0.6)
-        found = suspicions.proven(context, [suspect], _OF_OUTPUT)
-        yield next(found, plain if is_stuck else suspicions.as_note(suspect))
+        found = hypotheses.proven(context, [suspect], _OF_OUTPUT)
+        yield next(found, plain if is_stuck else hypotheses.as_note(suspect))
 
 
 def _dim(step: Step) -> int:

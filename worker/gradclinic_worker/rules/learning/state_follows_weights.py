@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.model.wording import counted
-from gradclinic_worker.rules.common.suspicions import change, node_at
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.learning import States
@@ -38,7 +38,7 @@ def check(context: Context) -> Iterator[Problem]:
         # One that is taken before training and only read may be meant as a view of the model.
         if not context.ran_through or (state.how != "loaded" and not state.backwards_before):
             continue
-        call = node_at(context, state.taken)
+        call = context.outline.expression_at(state.taken)
         copied = call.parent.parent if call.parent.word == "copy" else call
         edit: edits.Edit = edits.Replace(copied, _COPY.replace("{}", call.code))
         item = first(e.value for e in call.ancestors() if e.kind == "dict" and e.part("generators"))

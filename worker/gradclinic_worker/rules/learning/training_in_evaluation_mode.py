@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
-from gradclinic_worker.rules.common import modes, suspicions
-from gradclinic_worker.rules.common.suspicions import change, example, node_at
+from gradclinic_worker.rules.common import hypotheses, modes
+from gradclinic_worker.rules.common.hypotheses import change, example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.learning import ModeUse
 
@@ -33,7 +33,7 @@ def check(context: Context) -> Iterator[Problem]:
     Call `model.train()` at the start of each epoch. Batch normalisation that is frozen on purpose,
     with frozen weights or in a model that is in training mode, is left alone.
     """
-    if not suspicions.is_open(context) or context.learning.fits_noise:
+    if not hypotheses.can_test(context) or context.learning.fits_noise:
         return
     uses = [
         each
@@ -42,11 +42,11 @@ def check(context: Context) -> Iterator[Problem]:
     ]
     normalising = [each for each in uses if each.op == "batch_norm"]
     suspects = filter(None, (_suspect(context, each) for each in (normalising or uses)[:1]))
-    yield from suspicions.proven(context, suspects, _STANDARD if normalising else _EVALUATION)
+    yield from hypotheses.proven(context, suspects, _STANDARD if normalising else _EVALUATION)
 
 
 def _suspect(context: Context, use: ModeUse) -> Problem | None:
-    switch = node_at(context, use.switch)
+    switch = context.outline.expression_at(use.switch)
     edit = modes.back_to_training(context, use, switch)
     if edit is None:
         return None

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Edit
-from gradclinic_worker.rules.common.suspicions import change, node_at
+from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.source.nodes import NOTHING, Node, first
 
@@ -41,10 +41,10 @@ def check(context: Context) -> Iterator[Problem]:
     Give each worker its own share of the stream, and its own seed.
     """
     for loader in context.learning.signs.repeated_batches if context.ran_through else ():
-        call = node_at(context, loader.made)
+        call = context.outline.expression_at(loader.made)
         proposals = [change("Load with one worker", edits.SetArgument(call, "num_workers", "1"))]
         method = first(e for e in context.outline.statements_at(loader.at) if e.kind == "def")
-        if shared := _shared_out(method):
+        if shared := _shared_out(context, method):
             proposals.insert(0, change("Give each worker its own share of the stream", *shared))
         yield Problem(
             "warning",
@@ -61,16 +61,17 @@ def check(context: Context) -> Iterator[Problem]:
         )
 
 
-def _shared_out(method: Node) -> list[Edit]:
+def _shared_out(context: Context, method: Node) -> list[Edit]:
     """Only for a method that is one loop over its items, or that hands on one iterator."""
     last = first(method.parts("body")[::-1])
     stream = {"for": last.part("iter"), "return": last.value, "expression": last.value.value}
     items = stream.get(last.kind, NOTHING)
     if not items:
         return []
-    share = "start, stride = (worker.id, worker.num_workers) if worker else (0, 1)"
+    worker, start, stride = map(context.outline.unused_name, ("worker", "start", "stride"))
+    share = f"{start}, {stride} = ({worker}.id, {worker}.num_workers) if {worker} else (0, 1)"
     return [
-        edits.Insert(last.at, "before", "worker = torch.utils.data.get_worker_info()"),
+        edits.Insert(last.at, "before", f"{worker} = torch.utils.data.get_worker_info()"),
         edits.Insert(last.at, "before", share),
-        edits.Wrap(items, "islice({}, start, None, stride)"),
+        edits.Wrap(items, f"islice({{}}, {start}, None, {stride})"),
     ]

@@ -13,7 +13,7 @@ from gradclinic_worker.trace.fact import last_of
 
 def _only_step(context: Context) -> Node:
     """The call that steps the script's one optimizer, in a loop of its own under `accelerate`."""
-    if not (context.ran_through and settings.uses(context, "Accelerator")):
+    if not (context.ran_through and context.outline.has("Accelerator")):
         return NOTHING
     stepped = [each for each in context.run.training.optimizers if each.steps]
     if len(stepped) != 1 or context.run.memory_facts.backwards < MIN_PASSES:

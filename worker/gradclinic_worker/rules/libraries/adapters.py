@@ -49,7 +49,7 @@ def reentrant_checkpoints(context: Context) -> Problem | None:
 
 def made_for_inference(context: Context, problem: Problem) -> Problem | None:
     outline = context.outline
-    if not (context.error and settings.uses(context, "peft")):
+    if not (context.error and context.outline.imports("peft")):
         return None
     line = outline.on_line(problem.at)
     loading = first(e for e in line.calls("from_pretrained") if "Peft" in e.callee)
@@ -95,7 +95,7 @@ def optimizer_before_adapter(context: Context, problem: Problem) -> Problem | No
 def new_head_frozen(context: Context) -> Problem | None:
     """A head that was loaded may have been trained before, and so may well stay as it is."""
     outline = context.outline
-    if not (settings.uses(context, "peft") and context.ran_through) or context.is_explained:
+    if not (context.ran_through and outline.imports("peft")) or context.is_explained:
         return None
     config = first(outline.calls("LoraConfig", "IA3Config", "AdaLoraConfig"))
     is_new = not outline.calls("from_pretrained") or outline.find(

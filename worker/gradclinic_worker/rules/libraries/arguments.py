@@ -15,7 +15,7 @@ from gradclinic_worker.catalog.matching import decode_message
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import settings
 from gradclinic_worker.rules.rule import Problem
-from gradclinic_worker.source.nodes import Node, first
+from gradclinic_worker.source.nodes import NOTHING, Node, first
 
 _LIBRARIES = ("transformers", "peft", "lightning", "accelerate")
 _RENAMED = {
@@ -35,7 +35,7 @@ def refused(context: Context) -> Problem | None:
     if (known := decode_message(error.message)) and not known.message.is_like(WRONG_KEYWORD):
         return None
     # A call that does not fit a signature fails before any frame of the library starts.
-    is_from_call = context.failed_with(UNEXPECTED_KEYWORD) and settings.uses(context, *_LIBRARIES)
+    is_from_call = context.failed_with(UNEXPECTED_KEYWORD) and context.outline.imports(*_LIBRARIES)
     if not (settings.failing_library(context) or is_from_call):
         return None
     problem = _wrong_signature(context) or _named_in(context, error.message)
@@ -94,7 +94,6 @@ def _named_in(context: Context, message: str) -> Problem | None:
 def _setting_of(text: Node) -> str:
     """The keyword or the key that a string is given for, by itself or in a list."""
     value = text.parent if text.role == "elts" else text
-    if value.role == "values":
-        keys = [each for each in value.parent.parts("keys") if each.span < value.span]
-        return first(keys[::-1]).text
+    if value.parent.kind == "dict":
+        return value.parent.entries.get(value, NOTHING).text
     return value.parent.word if value.parent.kind == "keyword" else ""

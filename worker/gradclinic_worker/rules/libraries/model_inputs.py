@@ -12,15 +12,15 @@ _MIN_PADDING_SHARE = 0.1
 
 
 def no_attention_mask(context: Context) -> Problem | None:
-    batches = token_batches.first_ones(context) if settings.uses(context, "transformers") else []
+    is_possible = context.ran_through and context.outline.imports("transformers")
+    batches = token_batches.first_ones(context) if is_possible else []
     batch = next((each for each in batches if each.unmasked_padding), None)
     if batch is None or batch.unmasked_padding is None:
         return None
     pad, share = batch.unmasked_padding
     if share < _MIN_PADDING_SHARE:
         return None
-    calls = context.outline.on_line(batch.stack.at).calls()
-    call = first(each for each in calls if each.span == batch.stack.span)
+    call = context.outline.expression_at(batch.stack)
     tokens, proposals = call.keyword("input_ids") or first(call.arguments), []
     if tokens:
         edit = edits.SetArgument(call, "attention_mask", f"{tokens.code} != {pad}")
@@ -40,7 +40,7 @@ def no_attention_mask(context: Context) -> Problem | None:
 def no_labels_given(context: Context) -> Problem | None:
     """Without them, the `loss` of the model's output is `None`."""
     outline = context.outline
-    if not (context.failed_with(ABOUT_NONE) and settings.uses(context, "transformers")):
+    if not (context.failed_with(ABOUT_NONE) and context.outline.imports("transformers")):
         return None
     feeding = settings.statements_feeding(outline, context.error_at)
     read = first(e for each in feeding for e in each.find("attribute", "loss"))

@@ -11,7 +11,7 @@ from gradclinic_worker.source.nodes import Node, first
 def shifted_before_the_model(context: Context) -> Problem | None:
     """It needs no experiment: no such model is meant to predict the token after the next."""
     outline = context.outline
-    if not (context.ran_through and settings.uses(context, "transformers")):
+    if not (context.ran_through and context.outline.imports("transformers")):
         return None
     losses = context.learning.own_losses
     if not losses or any(each.facts.tokens_ahead != 2 for each in losses):
@@ -20,23 +20,16 @@ def shifted_before_the_model(context: Context) -> Problem | None:
     if batch is None:
         return None
     at = batch.stack.at
-    labels = settings.value_for(outline, at, "labels") or first(
-        settings.values_of(outline, "labels")
-    )
+    labels = settings.any_value_for(outline, at, "labels")
     made = (step for step in losses[0].target.ancestors() if step.verb == "getitem")
-    items = (
-        e
-        for step in made
-        for e in outline.on_line(step.at).find("item")
-        if e.span == step.stack.span
-    )
+    items = (outline.expression_at(step.stack) for step in made)
     cuts = (cut for each in (*items, labels) for cut in each.part("slice").find("slice"))
     shift = first(each for each in cuts if _starts_one_later(each))
     tokens = settings.value_for(outline, labels.at, "input_ids")
     changes: list[edits.Edit] = []
-    if shift.code == "1:":
+    if shift.part("lower").word == "1" and not shift.part("upper"):
         item = first(each for each in shift.ancestors() if each.kind == "item")
-        changes.append(edits.Replace(item, item.code.replace("1:", ":-1")))
+        changes.append(edits.Replace(item, item.code.replace(shift.code, ":-1")))
     if tokens and tokens.statement is labels.statement:
         changes.append(edits.Replace(labels, tokens.code))
     return Problem(

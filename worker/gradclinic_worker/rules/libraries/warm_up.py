@@ -2,7 +2,7 @@
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.rules.common import settings, suspicions
+from gradclinic_worker.rules.common import hypotheses, settings
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.nodes import first
 
@@ -18,7 +18,7 @@ def warm_up_never_ends(context: Context) -> Problem | None:
     value = value or first(e for c in outline.calls("get_*_with_warmup") for e in c.arguments[1:])
     steps = max((each.steps for each in run.training.optimizers), default=0)
     length = settings.number_of(outline, value) or 0
-    if not (0 < _TIMES_TOO_LONG * steps <= length and suspicions.is_open(context)):
+    if not (0 < _TIMES_TOO_LONG * steps <= length and hypotheses.can_test(context)):
         return None
     place = settings.place_to_edit(outline, value)
     edit = edits.Replace(place, str(round(_USUAL_SHARE * steps)))
@@ -28,6 +28,6 @@ def warm_up_never_ends(context: Context) -> Problem | None:
         "sets the warm-up",
         f"The warm-up takes {length:,} steps, but the whole training has only {steps:,}.",
         "So the learning rate stays near zero. Warm up for about a tenth of the steps.",
-        proposals=[suspicions.change("Shorten the warm-up", edit)],
+        proposals=[hypotheses.change("Shorten the warm-up", edit)],
     )
-    return next(suspicions.proven(context, [suspect], suspicions.SURE_OF_TRAINING), None)
+    return next(hypotheses.proven(context, [suspect], hypotheses.SURE_OF_TRAINING), None)

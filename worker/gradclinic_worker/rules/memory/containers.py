@@ -48,7 +48,7 @@ def _could_be_read(context: Context, holder: GrowingHolder) -> bool:
     return False
 
 
-def ways_to_let_go(context: Context, at: Location) -> list[Proposal]:
+def ways_to_free(context: Context, at: Location) -> list[Proposal]:
     """A hook that is registered again and again is the fault, where there is one."""
     hooks = [each.at for each in context.outline.calls("register_*hook") if each.blocks]
     ways: list[tuple[str, edits.Edit]] = [

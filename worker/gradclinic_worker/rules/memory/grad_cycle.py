@@ -99,7 +99,7 @@ def _through_grad(context: Context, site: GradCycle) -> Problem:
             "iterations": site.calls,
         },
         site.graph,
-        kept_gradients.ways_to_let_go(context, site, holders, "results"),
+        kept_gradients.ways_to_free(context, site, holders, "results"),
     )
 
 

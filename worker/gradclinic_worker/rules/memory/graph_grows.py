@@ -212,7 +212,7 @@ def _ranking(context: Context) -> Iterator[Problem]:
     saved_bytes = max(
         (point.by_category.saved_for_backward for point in memory.timeline), default=0
     )
-    lines = context.run.memory_facts.saved_lines[:3]
+    lines = [each for each in context.run.memory_facts.saved_lines if each[0]][:3]
     if saved_bytes < max(_NOTEWORTHY_BYTES, memory.peak_bytes // 4) or not lines:
         return
     yield Problem(

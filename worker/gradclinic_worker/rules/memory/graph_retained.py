@@ -59,7 +59,7 @@ def check(context: Context) -> Iterator[Problem]:
                 " The tensors themselves are also large and never read, so keep only the latest "
                 "one."
             )
-            proposals[2:2] = containers.ways_to_let_go(context, at)
+            proposals[2:2] = containers.ways_to_free(context, at)
         yield Problem(
             growth.severity(context),
             at,

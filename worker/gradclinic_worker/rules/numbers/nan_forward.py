@@ -1,13 +1,13 @@
-import re
 from collections.abc import Iterator
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import non_finite, tracing
 from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.analysis.learning import source_of
 from gradclinic_worker.catalog.details import ABOUT_BAD_VALUES, NUMPY_BAD_VALUE, NUMPY_ZERO_BY_ZERO
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.model.report import Figure
-from gradclinic_worker.rules.common import rates
+from gradclinic_worker.rules.common import dimensions, rates
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.lens import LineageLens
@@ -142,8 +142,7 @@ def _softmax_across_mask(path: list[Step]) -> Problem | None:
     rank = len(step.shape or ())
     if "softmax" not in step.verb or path[-1].verb not in non_finite.MASKS or rank < 3:
         return None
-    dim = re.search(r"(?:^|dim=)(-?\d)", step.arguments)
-    if dim and int(dim[1]) in (-1, rank - 1):
+    if dimensions.dim_of(step) == rank - 1:
         return None
     edit = edits.SetArgument(step.stack, "dim", "-1")
     return Problem(
@@ -270,9 +269,7 @@ def _of_too_few(context: Context, culprit: Step) -> list[Proposal]:
 
 def _is_masked(step: Step) -> bool:
     factors = step.inputs * (step.verb == "mul")
-    sources = (
-        each.back_along(lambda s: s.inputs[:1] * (s.verb in tracing.CASTS)) for each in factors
-    )
+    sources = (source_of(each, tracing.CASTS) for each in factors)
     return any(not each.dtype.startswith(("float", "bfloat")) for each in sources)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.analysis.learning import source_of
 from gradclinic_worker.catalog.details import BAD_PARAMETER, NOT_PROBABILITIES
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import Location
@@ -21,9 +22,7 @@ _BROKEN = """
     criterion(model(torch.randn(64, 3)), torch.ones(64, 1)).backward()
 """
 _FIXED = _BROKEN.replace("BCELoss", "BCEWithLogitsLoss")
-_KEEPS_VALUES = (
-    tracing.CASTS | tracing.RESHAPES | tracing.ALIASES | {"getitem", "chunk", "split", "unbind"}
-) | {"stack", "cat", "broadcast_tensors", "expand_as"}
+_KEEPS_VALUES = tracing.MOVES_VALUES | {"broadcast_tensors", "expand_as"}
 _ROUNDING = 1e-4
 _MAX_BYTE = 255
 
@@ -52,7 +51,7 @@ def _in_loss(context: Context, is_target: bool) -> Iterator[Problem]:
     given, span = lineage.operands[is_target], lineage.failure.ranges[is_target]
     if span is None or span.low is None or span.high is None or given.values:
         return
-    source, what = _source_of(given), "targets" if is_target else "probabilities"
+    source, what = source_of(given, _KEEPS_VALUES), "targets" if is_target else "probabilities"
     problem = Problem(
         "error",
         source.at or context.error_at,
@@ -79,10 +78,6 @@ def _in_loss(context: Context, is_target: bool) -> Iterator[Problem]:
         )
         problem.proposals = _for_scores(context, lineage.failure, source)
     yield problem
-
-
-def _source_of(step: Step) -> Step:
-    return step.back_along(lambda each: each.inputs[:1] * (each.verb in _KEEPS_VALUES))
 
 
 def _is_raw(step: Step) -> bool:
@@ -169,5 +164,5 @@ def _in_distribution(context: Context, name: str, kind: str, constraint: str) ->
 
 
 def _are_scores(lineage: Lineage) -> bool:
-    sources = map(_source_of, lineage.operands)
+    sources = (source_of(each, _KEEPS_VALUES) for each in lineage.operands)
     return any(_is_raw(each) or each.verb == "log_softmax" for each in sources)

@@ -1,6 +1,7 @@
 """Shapes that do not fit because something has happened to the batch dimension."""
 
 import re
+from dataclasses import replace
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import tracing
@@ -10,6 +11,7 @@ from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import operands
 from gradclinic_worker.rules.rule import Problem
+from gradclinic_worker.trace.fact import StackFact
 from gradclinic_worker.trace.lineage import Lineage, Step
 
 
@@ -38,14 +40,18 @@ def _attention_over_the_batch(
         s.shape != given[:2] for s in data
     ):
         return None
-    edit = edits.SetArgument(layer.made, "batch_first", "True")
+    return _without_batch_first("An attention layer", layer.made, given)
+
+
+def _without_batch_first(kind: str, made: StackFact, given: list[int]) -> Problem:
+    edit = edits.SetArgument(made, "batch_first", "True")
     return Problem(
         "error",
-        layer.made.at,
+        made.at,
         "made without `batch_first=True`",
         f"This layer reads the shape {format_shape(given)} as a sequence length of {given[0]} and "
         f"a batch size of {given[1]}.",
-        "An attention layer expects the sequence as its first dimension, unless you make it with "
+        f"{kind} expects the sequence as its first dimension, unless you make it with "
         "`batch_first=True`.",
         proposals=[Proposal("Use the batch as the first dimension", [edit], "nothing")],
     )
@@ -160,18 +166,8 @@ def _batch_taken_for_time(context: Context, data: list[Step]) -> Problem | None:
         given = step.inputs[0].shape or []
         weight = next(filter(None, map(tracing.parameter_of, step.inputs)), None)
         if weight is not None and given[:2] == batches[::-1]:
-            edit = edits.SetArgument(weight.stack, "batch_first", "True")
-            return Problem(
-                "error",
-                weight.at,
-                "made without `batch_first=True`",
-                f"This layer reads the shape {format_shape(given)} as a sequence length of "
-                f"{given[0]} and a batch size of {given[1]}.",
-                "A recurrent layer expects the time steps as its first dimension, unless you make "
-                "it with `batch_first=True`.",
-                [(step.at, "the layer runs here")],
-                proposals=[Proposal("Use the batch as the first dimension", [edit], "nothing")],
-            )
+            problem = _without_batch_first("A recurrent layer", weight.stack, given)
+            return replace(problem, related=[(step.at, "the layer runs here")])
     return None
 
 

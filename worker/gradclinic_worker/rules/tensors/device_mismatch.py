@@ -58,30 +58,30 @@ def check(context: Context) -> Iterator[Problem]:
     operands = context.failure_lineage.operands if context.failure_lineage else []
     on_host = [each for each in operands if each.device == "cpu"]
     # Lengths and 0-dim tensors may be on the CPU, so they come under suspicion last.
-    strays = (
+    cpu_tensors = (
         [each for each in on_host if each.shape and "float" in each.dtype]
         or [each for each in on_host if each.shape]
         or on_host
     )
-    if not strays or context.failed_with(GENERATOR_ON_OTHER_DEVICE):
+    if not cpu_tensors or context.failed_with(GENERATOR_ON_OTHER_DEVICE):
         title = "This line uses one tensor on the CPU and another on the GPU."
         advice = "Print the `.device` of each tensor, and move them to the same device."
         yield Problem("error", context.error_at, "mixes two devices", title, advice)
         return
     on_gpu = [each for each in operands if each.device == "cuda"]
-    problem = _explain(context, strays, on_gpu)
+    problem = _explain(context, cpu_tensors, on_gpu)
     if problem.at != context.error_at:
         problem.related.append((context.error_at, "used with a tensor on the GPU here"))
     lineage = context.failure_lineage
-    problem.proposals += operand_edits.converted_where_used(lineage, strays[0], _MOVED)
+    problem.proposals += operand_edits.converted_where_used(lineage, cpu_tensors[0], _MOVED)
     problem.proposals = [_to_own_device(each, on_gpu) for each in problem.proposals]
-    problem.evidence = {"tensors_on_cpu": len(strays)}
+    problem.evidence = {"tensors_on_cpu": len(cpu_tensors)}
     yield problem
 
 
-def _explain(context: Context, strays: list[Step], on_gpu: list[Step]) -> Problem:
-    stray = strays[0]
-    behind = [s for s in stray.ancestors(lambda s: s.device == "cpu") if s.device == "cpu"]
+def _explain(context: Context, cpu_tensors: list[Step], on_gpu: list[Step]) -> Problem:
+    on_cpu = cpu_tensors[0]
+    behind = [s for s in on_cpu.ancestors(lambda s: s.device == "cpu") if s.device == "cpu"]
     for step in behind:
         move = context.outline.statement_at(step.copied_at)
         is_bare = move.kind == "expression" and move.value.is_called(*_MOVES)
@@ -91,10 +91,10 @@ def _explain(context: Context, strays: list[Step], on_gpu: list[Step]) -> Proble
     if moved_back := next((s for s in behind if any(e.device == "cuda" for e in s.inputs)), None):
         return _moved_back(context, moved_back)
     # A layer's buffers may come before its weights, and were made by the same call.
-    fellows = (each for each in strays if each.stack == stray.stack)
+    fellows = (each for each in cpu_tensors if each.stack == on_cpu.stack)
     if weight := next((step for step in (*behind, *fellows) if step.op == "Parameter"), None):
-        return _stray_layer(context, weight, on_gpu)
-    return _stray_tensor(context, strays)
+        return _layer_on_cpu(context, weight, on_gpu)
+    return _tensor_on_cpu(context, cpu_tensors)
 
 
 def _discarded_move(move: Node, name: str) -> Problem:
@@ -124,7 +124,7 @@ def _moved_back(context: Context, step: Step) -> Problem:
     return Problem("error", step.at, "back on the CPU", title, advice, proposals=proposals)
 
 
-def _stray_layer(context: Context, weight: Step, on_gpu: list[Step]) -> Problem:
+def _layer_on_cpu(context: Context, weight: Step, on_gpu: list[Step]) -> Problem:
     what = f"This `{weight.layer}`" if weight.layer else "This parameter"
     statements = map(context.outline.statement_at, weight.stack.locations)
     locations = [each.at for each in statements] or [context.error_at]
@@ -196,17 +196,17 @@ def _unregistered_layer(context: Context, what: str, at: Location, built_at: Loc
     )
 
 
-def _stray_tensor(context: Context, strays: list[Step]) -> Problem:
-    made = _making_of(context, strays[0])
-    name = context.name_of(strays[0], context.name_of(made, "This tensor"))
+def _tensor_on_cpu(context: Context, cpu_tensors: list[Step]) -> Problem:
+    made = _making_of(context, cpu_tensors[0])
+    name = context.name_of(cpu_tensors[0], context.name_of(made, "This tensor"))
     statement = context.outline.statement_at(made.at or context.error_at)
     at = statement.at or context.error_at
-    stacks = (_making_of(context, each).stack for each in strays)
+    stacks = (_making_of(context, each).stack for each in cpu_tensors)
     makings = {tuple(stack.spans): stack for stack in stacks}
     moves = [edits.Wrap(stack, _MOVED) for stack in makings.values()]
     proposals = [Proposal("Put it on the GPU", moves)]
     if statement.kind == "for" and context.error:
-        return _stray_batch(context, made, context.error.locations)
+        return _batch_on_cpu(context, made, context.error.locations)
     if made.copied_at and context.error:
         return Problem(
             "error",
@@ -240,7 +240,7 @@ def _stray_tensor(context: Context, strays: list[Step]) -> Problem:
     )
 
 
-def _stray_batch(context: Context, made: Step, failed_at: list[Location]) -> Problem:
+def _batch_on_cpu(context: Context, made: Step, failed_at: list[Location]) -> Problem:
     """The loop's header made it, and the place to move it is in the loop's body."""
     used_at = failed_at[min(len(made.stack.locations), len(failed_at)) - 1]
     targets = context.outline.statement_at(made.at).target.find("name")
@@ -282,7 +282,7 @@ def _needs_host(context: Context) -> Problem:
     )
 
 
-def _making_of(context: Context, stray: Step) -> Step:
+def _making_of(context: Context, on_cpu: Step) -> Step:
     """Back past views and casts, and past what the failing line did to it."""
 
     def earlier(step: Step) -> list[Step]:
@@ -292,7 +292,7 @@ def _making_of(context: Context, stray: Step) -> Step:
         inputs = [each for each in step.inputs if each.device == "cpu" and each.at]
         return inputs[:1] if passes_on else []
 
-    return stray.back_along(earlier)
+    return on_cpu.back_along(earlier)
 
 
 def _builds_model(context: Context, locations: list[Location]) -> Location:

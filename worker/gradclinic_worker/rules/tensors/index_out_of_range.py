@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.analysis.learning import source_of
 from gradclinic_worker.catalog.details import ABOUT_INDICES
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.rules.common import operands
@@ -73,7 +74,7 @@ def _explain(context: Context, lineage: Lineage, index: Step, span: ValueSummary
     low, high = int(span.low or 0), int(span.high or 0)
     if low == _IGNORED and operands.is_loss(lineage):
         low = 0
-    source = index.back_along(_same_values)
+    source = source_of(index, tracing.MOVES_VALUES | {"pad_sequence"})
     name = context.name_of(index, "the indices")
     weight = None
     size = None
@@ -152,13 +153,3 @@ def _ignoring(lineage: Lineage, span: ValueSummary, classes: int) -> list[Propos
     call = failure.layer.made if failure.layer else failure.stack
     edit = edits.SetArgument(call, "ignore_index", str(high if is_void else low))
     return [Proposal("Ignore the samples that have no label", [edit], "nothing")]
-
-
-def _same_values(step: Step) -> list[Step]:
-    keeps = (
-        tracing.CASTS
-        | tracing.RESHAPES
-        | tracing.ALIASES
-        | {"getitem", "split", "stack", "cat", "chunk", "unbind", "pad_sequence"}
-    )
-    return step.inputs[:1] if step.verb in keeps else []

@@ -7,7 +7,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_SHAPES, ABOUT_STATE_OR_MASK
 from gradclinic_worker.catalog.shapes import BATCH_OF_ONE, IMAGE_TOO_SMALL
 from gradclinic_worker.edits import Proposal, penalties
-from gradclinic_worker.model.wording import format_shape, sentence_case
+from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import broadcasting, operand_edits, operands
 from gradclinic_worker.rules.libraries import model_sizes, samples, steps
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
@@ -60,7 +60,7 @@ def check(context: Context) -> Iterator[Problem]:
         batches.explain(context, lineage, data)
         or _wrong_layout(context, lineage, data)
         or _wrong_layer(context, lineage, data)
-        or _unmeant_table(context, lineage, data)
+        or _unintended_broadcast(context, lineage, data)
         or _odd_operand(context, lineage, data)
     )
     problem.related.append((context.error_at, f"{operands.failed_operation(lineage)} fails here"))
@@ -137,7 +137,7 @@ def _wrong_layer(context: Context, lineage: Lineage, data: list[Step]) -> Proble
     if layer is None:
         weight = tracing.birth_of(weights[0])
         title = (
-            f"{sentence_case(context.name_of(weights[0], 'this weight'))} has shape "
+            f"{context.name_of(weights[0], 'this weight')} has shape "
             f"{format_shape(weight.shape)}, which does not fit an input of {format_shape(shape)}."
         )
         return Problem(
@@ -162,7 +162,7 @@ def _wrong_layer(context: Context, lineage: Lineage, data: list[Step]) -> Proble
     )
 
 
-def _unmeant_table(context: Context, lineage: Lineage, data: list[Step]) -> Problem | None:
+def _unintended_broadcast(context: Context, lineage: Lineage, data: list[Step]) -> Problem | None:
     """An earlier line broadcast a column and a row in silence, and its result does not fit."""
     for table in map(_shaped_by, data[:3]):
         if (
@@ -209,7 +209,7 @@ def _odd_operand(context: Context, lineage: Lineage, data: list[Step]) -> Proble
         "error",
         suspect.at if suspect and suspect.at else context.error_at,
         f"gives {format_shape(suspect.shape)}" if suspect else f"given {shapes}",
-        f"{sentence_case(operands.failed_operation(lineage))} cannot work with {shapes}.",
+        f"{operands.failed_operation(lineage)} cannot work with {shapes}.",
         operands.torch_says(context),
         related,
         proposals=operand_edits.propose(context, lineage, data),

@@ -28,7 +28,7 @@ def explain(
     ]
     if not left or not stepping:
         return None
-    misdirected = _stepped_in_vain(training, left[0].leaf)
+    misdirected = _steps_without_gradients(training, left[0].leaf)
     made = last_of((misdirected or stepping[-1]).made)
     starved = [each for each in inside if not each.leaf.gradients]
     trains_a_model = any(leaf.is_parameter and leaf.moves for leaf in training.leaves)
@@ -117,7 +117,7 @@ def _may_be_fixed(left: Suspect, outside: list[Suspect], lineage: Lineage) -> bo
     return any(all(e in own for e in use.ancestors() if e.is_parameter) for use in uses)
 
 
-def _stepped_in_vain(training: TrainingFacts, left: LeafFact) -> OptimizerFact | None:
+def _steps_without_gradients(training: TrainingFacts, left: LeafFact) -> OptimizerFact | None:
     """The optimizer whose step follows this weight's backward, and was plainly meant for it."""
     numbers = list(range(len(training.optimizers)))
     optimizer = training.optimizer_after(left.backward, numbers)

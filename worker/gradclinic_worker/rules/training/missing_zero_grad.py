@@ -67,9 +67,7 @@ def check(context: Context) -> Iterator[Problem]:
         has_closure = given and not is_scaler
         if has_closure or leaf.gradients <= leaf.moves + 1:  # not where backwards are to add up
             changes.insert(0, edits.Insert(backward, "before", clearing))
-        for each in context.outline.find("attribute", "zero_grad"):
-            if each.parent.kind == "expression":
-                changes.insert(0, edits.Wrap(each, "{}()"))
+        changes[:0] = [edits.Wrap(each, "{}()") for each in context.outline.not_called("zero_grad")]
         proposals = [Proposal("Clear the gradients for each update", [each]) for each in changes]
     yield Problem(
         "warning",

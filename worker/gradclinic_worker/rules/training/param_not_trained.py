@@ -13,7 +13,7 @@ from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES, Suspect
 from gradclinic_worker.rules.libraries import accumulation, adapters, steps
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.rules.training import left_out, outside_loop, updates
-from gradclinic_worker.source.nodes import LOOPS, first
+from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.fact import last_of
 from gradclinic_worker.trace.first_pass import LeafFact
 from gradclinic_worker.trace.lens import LineageLens, TrainingLens, WeightLens
@@ -131,7 +131,7 @@ def _may_train_later(context: Context, suspects: list[Suspect]) -> bool:
     steps = (each for each in outline.calls("step") if "opt" in each.receiver.name.lower())
     made = outline.calls(*{each.kind for each in optimizers}, "SGD", "Adam", "AdamW")
     # An `if` that picks one kind of optimizer is no later stage.
-    later = (each for each in made if any(block.kind in LOOPS for block in each.blocks))
+    later = (each for each in made if each.is_in_loop)
     calls = [*steps, *later, *outline.calls("add_param_group")]
     scopes = {each.scope for each in ran}
     return any(

@@ -9,7 +9,7 @@ from gradclinic_worker.model.location import NOWHERE, Location
 from gradclinic_worker.rules.common import manual_updates
 from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES, Suspect, names_of, warning
 from gradclinic_worker.rules.rule import Problem
-from gradclinic_worker.source.nodes import Code, Node, first
+from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.fact import last_of
 
 _STATEMENTS_TO_A_STEP = 3
@@ -36,7 +36,7 @@ def _backward_not_called(context: Context) -> Iterator[Problem]:
     is_stepping = any(each.steps >= MIN_PASSES for each in context.run.training.optimizers)
     if context.run.memory_facts.backwards or not is_stepping:
         return
-    for named in _not_called(context.outline, "backward"):
+    for named in context.outline.not_called("backward"):
         at, edit = named.at, edits.Wrap(named, "{}()")
         title = (
             "`backward` is written without `()`, so it never runs and no step has a gradient to "
@@ -44,10 +44,6 @@ def _backward_not_called(context: Context) -> Iterator[Problem]:
         )
         proposals = [Proposal("Call `backward()`", [edit])]
         yield Problem("warning", at, "not called", title, "Add `()`.", proposals=proposals)
-
-
-def _not_called(code: Code, method: str) -> list[Node]:
-    return [each for each in code.find("attribute", method) if each.parent.kind == "expression"]
 
 
 def _update_thrown_away(context: Context) -> Iterator[Problem]:

@@ -45,9 +45,8 @@ def check(context: Context) -> Iterator[Problem]:
     it makes the decoder's input itself.
     """
     outline = context.outline
-    if not settings.uses(context, "transformers", "attention_mask") or not outline.may_have(
-        "label"
-    ):
+    may_be_such_a_model = outline.may_have("transformers") or outline.may_have("attention_mask")
+    if not (may_be_such_a_model and outline.may_have("label")):  # this only spares a replay
         return
     batches = token_batches.first_ones(context)
     padded = [each for each in batches if each.counted_padding is not None]
@@ -64,7 +63,7 @@ def _share_of_padding(batches: list[TokenBatch]) -> float:
 
 
 def _source_of(outline: Outline, at: Location, name: str) -> Node:
-    value = settings.value_for(outline, at, name) or first(settings.values_of(outline, name))
+    value = settings.any_value_for(outline, at, name)
     return settings.place_to_edit(outline, value) if value else value
 
 

@@ -1,4 +1,4 @@
-"""A pattern in a script that learns badly is only a suspicion. An experiment decides."""
+"""A pattern in a script that learns badly is only a hypothesis. An experiment decides."""
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,9 +11,7 @@ from gradclinic_worker.analysis.experiments import SEEDS, Comparison, Standard
 from gradclinic_worker.edits import Edit, Proposal
 from gradclinic_worker.model.wording import listed
 from gradclinic_worker.rules.rule import Problem
-from gradclinic_worker.source.nodes import NOTHING, Node, first
 from gradclinic_worker.source.project import Project
-from gradclinic_worker.trace.fact import StackFact
 
 TRAINING = Standard(("evaluation_error", "error", "loss"))
 """For an edit that leaves the loss function alone, of code that may well be right."""
@@ -45,7 +43,7 @@ def example(*setup: str) -> str:
     return "\n".join([inspect.cleandoc(_TASK), *setup, inspect.cleandoc("\n" + _LOOP)]) + "\n"
 
 
-def is_open(context: Context) -> bool:
+def can_test(context: Context) -> bool:
     """The run is long enough to judge, and no fault has been found that could explain it."""
     learning = context.learning
     return context.ran_through and learning.can_be_judged and not context.harms_training
@@ -84,17 +82,6 @@ def as_note(suspect: Problem) -> Problem:
 
 def change(summary: str, *edits: Edit, stands_alone: bool = False) -> Proposal:
     return Proposal(summary, edits, "nothing", stands_alone=stands_alone)
-
-
-def node_at(context: Context, stack: StackFact) -> Node:
-    """The expression that was running. In a chain of calls, a span may start at the last name."""
-    if (span := stack.span) is None:
-        return NOTHING
-    nodes = context.outline.on_line(stack.at).find(None)
-    ending = [
-        e for e in nodes if e.span[2:] == span[2:] and e.kind in ("call", "item", "operation")
-    ]
-    return first([each for each in ending if each.span == span] or ending[::-1])
 
 
 def _first_gain(context: Context, project: Project | None, standard: Standard) -> float:

@@ -17,7 +17,7 @@ _JUMPS = ("break", "continue")
 
 
 @dataclass(frozen=True)
-class Parting:
+class Divergence:
     kind: Literal["branch", "jump", "error", "loop"]
     """The other rank skipped an `if`, jumped past the call, caught an error or left a loop."""
     block: Node
@@ -27,9 +27,9 @@ class Parting:
     jump: Node | None = None
 
 
-def find_parting(
+def find_divergence(
     outline: Outline, stack: StackFact, own: RankFacts, other: RankFacts
-) -> Parting | None:
+) -> Divergence | None:
     """`stack` is of a collective that `own` called, and that `other` did not call with it."""
     statements = [outline.statement_at(at) for at in stack.locations[::-1]]
     ranks = _Pair(own, other)
@@ -58,7 +58,7 @@ def _blocks(statement: Node) -> Iterator[tuple[Node, Node]]:
 
 def _is_jump(statement: Node) -> bool:
     is_exit = statement.kind == "expression" and statement.value.is_called("exit", "quit", "_exit")
-    return statement.kind == "return" or is_exit or statement.code in _JUMPS
+    return statement.kind in ("return", *_JUMPS) or is_exit
 
 
 @dataclass
@@ -70,7 +70,7 @@ class _Pair:
         """How much more often the rank with the collective ran it."""
         return hits_of(self.own, node) - hits_of(self.other, node)
 
-    def branches(self, statement: Node) -> Iterator[Parting]:
+    def branches(self, statement: Node) -> Iterator[Divergence]:
         for block, inner in _blocks(statement):
             if block.kind != "if" or self._lead(block.part("test")) > 0:
                 continue
@@ -81,15 +81,15 @@ class _Pair:
                 waiting = self.other.waiting
                 is_skipped = not (waiting and start.at in waiting.stack.locations)
             if is_skipped:
-                yield Parting("branch", block, statement)
+                yield Divergence("branch", block, statement)
 
-    def jumps(self, statement: Node) -> Iterator[Parting]:
+    def jumps(self, statement: Node) -> Iterator[Divergence]:
         for jump in (each for each in statement.scope.walk() if each.is_statement):
             guard = first(each for each, _ in _blocks(jump) if each.kind in ("if", "except"))
             if not (guard and jump.scope is statement.scope and _is_jump(jump)):
                 continue
             if self._has_jumped_more(guard, jump) and _passes_by(jump, statement):
-                yield Parting("jump" if guard.kind == "if" else "error", guard, statement, jump)
+                yield Divergence("jump" if guard.kind == "if" else "error", guard, statement, jump)
 
     def _has_jumped_more(self, guard: Node, jump: Node) -> bool:
         if jump.at != guard.at:
@@ -97,21 +97,21 @@ class _Pair:
         following = first(guard.siblings[guard.siblings.index(guard) + 1 :])
         return bool(following) and self._lead(guard) < self._lead(following)
 
-    def errors(self, statement: Node) -> Iterator[Parting]:
+    def errors(self, statement: Node) -> Iterator[Divergence]:
         for block, inner in _blocks(statement):
             for handler in block.parts("handlers") if inner.role == "body" else ():
                 if self._lead(handler.part("body")) < 0:
-                    yield Parting("error", handler, statement)
+                    yield Divergence("error", handler, statement)
 
-    def loops(self, statement: Node) -> Iterator[Parting]:
+    def loops(self, statement: Node) -> Iterator[Divergence]:
         """A loop's first line runs once for each pass, and once more when the loop ends."""
         for block, _ in _blocks(statement):
             if block.kind in LOOPS and self._lead(block.part("body")) > max(self._lead(block), 0):
-                yield Parting("loop", block, statement)
+                yield Divergence("loop", block, statement)
 
 
 def _passes_by(jump: Node, statement: Node) -> bool:
     is_earlier = jump.number < statement.number
-    if jump.code in _JUMPS:
-        return jump.loop.covers(statement.at) and (is_earlier or jump.code == "break")
+    if jump.kind in _JUMPS:
+        return jump.loop.covers(statement.at) and (is_earlier or jump.kind == "break")
     return is_earlier or any(e.kind in LOOPS and e.covers(statement.at) for e, _ in _blocks(jump))

@@ -6,7 +6,7 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.distributed import models
-from gradclinic_worker.rules.distributed.partings import Parting, hits_of
+from gradclinic_worker.rules.distributed.divergence import Divergence, hits_of
 from gradclinic_worker.runs.ranks import Process
 from gradclinic_worker.source.nodes import LOOPS, Node
 from gradclinic_worker.trace.ranks import Collective
@@ -16,27 +16,27 @@ _ABOUT_RANKS = ("*rank*", "*RANK*", "*main*", "*master*", "*primary*", "*chief*"
 
 
 def proposals(
-    context: Context, call: Collective, parting: Parting, other: Process
+    context: Context, call: Collective, divergence: Divergence, other: Process
 ) -> list[Proposal]:
-    if parting.kind == "loop":
-        return list(_joining(context, call, parting))
-    if parting.kind == "error":
+    if divergence.kind == "loop":
+        return list(_joining(context, call, divergence))
+    if divergence.kind == "error":
         return []
     # If the other rank never comes there, this is one rank's own job, which a vote would cancel.
-    is_shared_work = hits_of(other.facts, parting.statement) > 0
-    if is_shared_work and (parting.jump or call.part == "backward"):
-        return list(_voting(context, parting))
+    is_shared_work = hits_of(other.facts, divergence.statement) > 0
+    if is_shared_work and (divergence.jump or call.part == "backward"):
+        return list(_voting(context, divergence))
     if call.part in ("forward", "batch-norm") and not is_shared_work:
-        return list(_without_ddp(context, call, parting))
+        return list(_without_ddp(context, call, divergence))
     statement = context.outline.statement_at(call.stack.at)
-    is_in_helper = parting.jump is not None or statement is not parting.statement
+    is_in_helper = divergence.jump is not None or statement is not divergence.statement
     if call.operator == "barrier" and is_in_helper and not hits_of(other.facts, statement):
         summary = "Remove the barrier that only some ranks come to"
         return [Proposal(summary, [edits.Remove(statement.at)])]
-    return [] if call.part or parting.jump else list(_on_every_rank(context, call, parting))
+    return [] if call.part or divergence.jump else list(_on_every_rank(context, call, divergence))
 
 
-def _joining(context: Context, call: Collective, parting: Parting) -> Iterator[Proposal]:
+def _joining(context: Context, call: Collective, divergence: Divergence) -> Iterator[Proposal]:
     """Around all epochs: a rank that goes on after a join has missed updates of its optimizer."""
     names = models.model_names(context)
     if not call.part or len(names) != 1 or context.outline.has("join_context", "Join"):
@@ -49,39 +49,48 @@ def _joining(context: Context, call: Collective, parting: Parting) -> Iterator[P
             yield Proposal("Let ranks that run out of batches join the others", [edit])
 
 
-def _voting(context: Context, parting: Parting) -> Iterator[Proposal]:
+def _voting(context: Context, divergence: Divergence) -> Iterator[Proposal]:
     """All leave or skip if any would. Objects are gathered, as they need no device."""
-    block, test, package = parting.block, parting.block.part("test"), models.package_name(context)
-    if block.role == "orelse" or context.outline.has("votes"):
+    block, test, package = (
+        divergence.block,
+        divergence.block.part("test"),
+        models.package_name(context),
+    )
+    if block.role == "orelse" or test.has("votes*"):
         return
-    is_in_body = any(each.covers(parting.statement.at) for each in block.parts("body"))
+    votes = context.outline.unused_name("votes")
+    is_in_body = any(each.covers(divergence.statement.at) for each in block.parts("body"))
     is_skip_in_body = (
-        block.part("body") in parting.jump.siblings if parting.jump else not is_in_body
+        block.part("body") in divergence.jump.siblings if divergence.jump else not is_in_body
     )
     changes = [
-        edits.Insert(block.at, "before", f"votes = [None] * {package}.get_world_size()"),
-        edits.Insert(block.at, "before", f"{package}.all_gather_object(votes, bool({test.code}))"),
-        edits.Replace(test, "any(votes)" if is_skip_in_body else "all(votes)"),
+        edits.Insert(block.at, "before", f"{votes} = [None] * {package}.get_world_size()"),
+        edits.Insert(
+            block.at, "before", f"{package}.all_gather_object({votes}, bool({test.code}))"
+        ),
+        edits.Replace(test, f"any({votes})" if is_skip_in_body else f"all({votes})"),
     ]
     yield Proposal("Let all ranks decide together", changes)
 
 
-def _without_ddp(context: Context, call: Collective, parting: Parting) -> Iterator[Proposal]:
+def _without_ddp(context: Context, call: Collective, divergence: Divergence) -> Iterator[Proposal]:
     summary = "Use the model inside the DDP wrapper on this rank"
     for name in models.model_names(context):
-        if parting.jump is None and parting.statement.uses(name):
-            uses = parting.statement.uses(name)
+        if divergence.jump is None and divergence.statement.uses(name):
+            uses = divergence.statement.uses(name)
             yield Proposal(summary, [edits.Wrap(each, "{}.module") for each in uses])
-    forward = models.call_of(context, models.outside_layers(context, call.stack)).part("func")
+    forward = context.outline.expression_at(models.outside_layers(context, call.stack)).part("func")
     if forward.name:
         yield Proposal(summary, [edits.Wrap(forward, "{}.module")])
 
 
-def _on_every_rank(context: Context, call: Collective, parting: Parting) -> Iterator[Proposal]:
+def _on_every_rank(
+    context: Context, call: Collective, divergence: Divergence
+) -> Iterator[Proposal]:
     """A helper may save a file, so only one whose result is kept is run by all."""
-    statement = parting.statement
-    is_direct = statement.value is models.call_of(context, call.stack)
-    if statement.parent is parting.block and (is_direct or statement.kind == "assignment"):
+    statement = divergence.statement
+    is_direct = statement.value is context.outline.expression_at(call.stack)
+    if statement.parent is divergence.block and (is_direct or statement.kind == "assignment"):
         yield from out_of_rank_test(statement, "Call the collective on every rank")
 
 
@@ -89,14 +98,11 @@ def out_of_rank_test(statement: Node, summary: str) -> Iterator[Proposal]:
     test = statement.parent.part("test")
     if statement.parent.kind != "if" or not test.has(*_ABOUT_RANKS):
         return
-    kept = [each.code for each in _conjuncts(test) if not each.has(*_ABOUT_RANKS)]
-    others = [each.code for each in _conjuncts(test) if each.has(*_ABOUT_RANKS)]
+    parts = test.children if test.word == "and" else [test]
+    # A part such as `a or b` needs its brackets again.
+    codes = {e: f"({e.code})" if e.kind == "other" and e is not test else e.code for e in parts}
+    kept = [code for each, code in codes.items() if not each.has(*_ABOUT_RANKS)]
+    others = [code for code in codes.values() if code not in kept]
     for with_inputs in (False, True):
         edit = edits.TakeOutOfBranch(statement.at, kept, others, with_inputs)
         yield Proposal(summary, [edit])
-
-
-def _conjuncts(test: Node) -> list[Node]:
-    values = test.parts("values")
-    is_and = bool(values) and " and ".join(each.code for each in values) == test.code
-    return values if is_and else [test]

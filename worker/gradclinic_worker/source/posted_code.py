@@ -8,7 +8,14 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from gradclinic_worker.source.draft import Draft, Line, parse
-from gradclinic_worker.source.syntax import DEFINITIONS, FUNCTIONS, called_name, constant, dotted
+from gradclinic_worker.source.syntax import (
+    DEFINITIONS,
+    FUNCTIONS,
+    called_name,
+    constant,
+    dotted,
+    parents_in,
+)
 
 Place = ast.stmt | ast.expr
 _ARITHMETIC = {ast.Mult: operator.mul, ast.Add: operator.add, ast.FloorDiv: operator.floordiv}
@@ -16,7 +23,7 @@ _MAX_STATEMENTS = 2000
 _MAX_STATEMENT_CHARACTERS = 3000
 
 
-class Scene:
+class PostedCode:
     def __init__(self, code: Draft, quoted: list[Line], frames: list[Line], message: str) -> None:
         """`quoted` is code in sentences and tracebacks. `frames` failed, outermost first."""
         self.message = message
@@ -31,7 +38,7 @@ class Scene:
         self.tree = self.draft.tree
         nodes = (each for each in ast.walk(self.tree) if isinstance(each, ast.stmt))
         self.statements = sorted(nodes, key=lambda each: each.lineno)[:_MAX_STATEMENTS]
-        self.parents = {c: n for n in ast.walk(self.tree) for c in ast.iter_child_nodes(n)}
+        self.parents = parents_in(self.tree)
         found = [each for frame in frames[::-1] if (each := self._statement_like(frame.text))]
         self.failing = sorted(found, key=lambda each: each.lineno > own_lines)
         """Innermost first, but the author's own code before what only the traceback shows."""
