@@ -45,13 +45,13 @@ class Rival:
 
 class Source:
     def __init__(self, text: str, clues: dict[str, Any]) -> None:
-        """`clues` are gathered in `fixes/clues.py`."""
+        """`clues` are gathered in `fixes/clues.py`. There are none if no rivals are listed."""
         self.data = text.encode()
         self.tree = ast.parse(text)
-        self.conflicts: list[tuple[int, int]] = [(a, b) for a, b in clues["conflicts"]]
-        self.least_size: int | None = clues["least_size"]
+        self.conflicts: list[tuple[int, int]] = [(a, b) for a, b in clues.get("conflicts", ())]
+        self.least_size: int | None = clues.get("least_size")
         self.results: dict[tuple[int | None, ...], dict[str, Any]] = {
-            tuple(each["span"]): each for each in clues["results"]
+            tuple(each["span"]): each for each in clues.get("results", ())
         }
         self._clues = clues
         lengths = map(len, self.data.splitlines(keepends=True))
