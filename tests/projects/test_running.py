@@ -78,6 +78,13 @@ def test_endless_training_is_clean_at_its_steps(gradclinic_command, write):
     assert "other.py" not in report["source"]["files"]
 
 
+def test_a_file_that_is_not_imported_causes_no_replay():
+    files = {"other.py": {"text": "import torch\ntorch.compile(print, fullgraph=True)"}}
+    code, told = "import torch\nprint(torch.ones(1).cuda())", []
+    gradclinic.diagnose(code, files=files, on_progress=lambda each: told.append(each.message))
+    assert "Running the script" in told and "Replaying with the compiler" not in told
+
+
 def test_a_fix_is_shown_and_written_in_the_module_with_the_cause(gradclinic_command, write):
     write(PROJECT | {"lib/meter.py": METER.replace(".item()", "").replace("\n", "\r\n")})
     result = gradclinic_command("run", "tools/train.py", "--fix", *ARGS)

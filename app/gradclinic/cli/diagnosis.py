@@ -12,7 +12,6 @@ from gradclinic.cli import terminal
 from gradclinic.cli.flags import Job
 from gradclinic.projects.bundle import Bundle
 from gradclinic.projects.explaining import list_sent
-from gradclinic.render.html import render_html
 from gradclinic.render.inert import inert
 from gradclinic.render.markdown import render_markdown
 from gradclinic.render.text import render_text
@@ -49,7 +48,8 @@ def show(report: Report, report_format: str, *, script_name: str) -> None:
         case "markdown":
             terminal.write(render_markdown(report))
         case "html":
-            from gradclinic_worker.rules import PAGES  # slow, and no other format needs it
+            from gradclinic.render.html import render_html  # slow, like the next one
+            from gradclinic_worker.rules import PAGES
 
             terminal.write(render_html(report, PAGES))
         case _:

@@ -25,7 +25,7 @@ def run(
 
     Exit 0: nothing is wrong. 1: it failed, or has a problem. 2: it could not be checked in full.
     """
-    from gradclinic.cli import apply_fix, diagnosis, submitting, terminal, workflow
+    from gradclinic.cli import diagnosis, submitting, terminal
 
     if fix and file == "-":
         terminal.fail("--fix writes into the script, so it needs a file. Name one instead of -.")
@@ -34,9 +34,13 @@ def run(
         report = diagnosis.obtain(code, bundle, job, fix=fix is not False)
     path = submitting.path_of(file, job.project)
     if job.report_format is flags.Format.GITHUB:
+        from gradclinic.cli import workflow
+
         workflow.show(report, path, code, bundle)
     else:
         diagnosis.show(report, job.report_format, script_name="<stdin>" if file == "-" else file)
     if fix:
+        from gradclinic.cli import apply_fix
+
         typer.echo(apply_fix.write_fix(report, path, code, bundle), err=True)
     raise typer.Exit(diagnosis.exit_status(report))

@@ -4,6 +4,7 @@ import math
 import re
 from functools import cached_property
 
+from gradclinic_worker.analysis.climbs import holder_lens
 from gradclinic_worker.analysis.experiments import Comparison, Standard, compare
 from gradclinic_worker.analysis.learning import Learning
 from gradclinic_worker.catalog.message import TorchMessage, Wording
@@ -13,7 +14,7 @@ from gradclinic_worker.runs.run import Run
 from gradclinic_worker.source.outline import Outline
 from gradclinic_worker.source.project import Project
 from gradclinic_worker.trace.fact import Sketch
-from gradclinic_worker.trace.first_pass import Climb, WarningFact
+from gradclinic_worker.trace.first_pass import WarningFact
 from gradclinic_worker.trace.lens import (
     CarrierLens,
     CheckpointLens,
@@ -33,8 +34,6 @@ _AUDITED_S = 4.0
 _AUDITED_BACKWARDS = 3
 # In these, the first pass does not see all that is allocated.
 _HIDING_WORK = frozenset(("stopped", "script-profiler", "threads"))
-_MIN_RISES = 5
-_MIN_CLIMB_BYTES = 1_000_000
 _NOT_FINITE = re.compile(r"(?<![A-Za-z])(nan|inf)(?![A-Za-z])")
 
 
@@ -179,7 +178,7 @@ class Context:
         is_unknown = self.run.device.kind == "real" or _HIDING_WORK.intersection(facts.gaps)
         last_new = facts.backwards if is_unknown else facts.backwards_until_routine
         if self.run.outcome == "timeout":
-            last_new = min(last_new, int(facts.backwards * self._affordable_share))
+            last_new = min(last_new, int(facts.backwards * self.run.share_of(_AUDITED_S)))
         return last_new + _AUDITED_BACKWARDS
 
     @property
@@ -226,13 +225,9 @@ class Context:
         ranked = sorted(found.holders if found else [], key=lambda each: -each.last.weight)
         return list({(each.name, each.function): each for each in ranked[::-1]}.values())[::-1]
 
-    @property
+    @cached_property
     def _holder_lens(self) -> HolderLens | None:
-        facts = self.run.memory_facts
-        large = [climb for climb in facts.byte_climbs if climb.most >= _MIN_CLIMB_BYTES]
-        climbs = {c.at: c for c in _distinct(facts.node_climbs, 3) + _distinct(large, 2)}
-        moments = [(at, self._hits_to_measure_at(climb)) for at, climb in climbs.items()]
-        return HolderLens(moments, reads=bool(large)) if climbs else None
+        return holder_lens(self.run)
 
     @property
     def _lenses_to_come(self) -> list[AnyLens]:
@@ -240,23 +235,3 @@ class Context:
         first = self.run.numerics.first_gradient
         lenses = (self._holder_lens, GradientLens(first.backward) if first else None)
         return [each for each in lenses if each]
-
-    @property
-    def _affordable_share(self) -> float:
-        return min(1.0, _AUDITED_S / max(self.run.result.spent_s, 0.001))
-
-    def _hits_to_measure_at(self, climb: Climb) -> list[int]:
-        share = self._affordable_share if self.run.outcome == "timeout" else 1.0
-        hits = climb.hits[: max(4, int(len(climb.hits) * share))]
-        last = [climb.last_hit] if self.run.outcome == "ok" else []
-        return sorted({hits[len(hits) // 2], hits[(len(hits) * 3) // 4], *last, hits[-1]})
-
-
-def _distinct(climbs: list[Climb], most: int) -> list[Climb]:
-    """The lines of one loop climb together, and one of them stands for all."""
-    chosen: list[Climb] = []
-    for climb in climbs:
-        is_new = all(abs(climb.rises - each.rises) > 1 + each.rises // 10 for each in chosen)
-        if climb.rises >= _MIN_RISES and is_new:
-            chosen.append(climb)
-    return chosen[:most]

@@ -81,7 +81,7 @@ class ScaledDown:
             how = f"with each integer from {scale.least} up divided by {scale.divisor}"
         if (after := self._run(edited, scale, steps)) is None:
             return [Check(name=NAME, passed=False, detail=f"the edited script fails, {how}")]
-        code = "\n".join(edited.texts.values())
+        code = edited.imported_text
         tolerance = _HALF_TOLERANCE if _HALF.search(code) else _TOLERANCE
         checks = _gradients(before.effects, after.effects, tolerance)
         if before.printed and not _MEASURES_ITSELF.search(code):

@@ -242,5 +242,5 @@ def _leaves_an_older_problem(attempt: Attempt) -> bool:
         return False
     if attempt.after.has_ended and not (attempt.after.problems or attempt.after.blind_spot):
         return False
-    old_lines = {line.strip() for line in "\n".join(before.project.texts.values()).split("\n")}
+    old_lines = {line.strip() for line in before.project.imported_text.split("\n")}
     return all(after.project.line_text(p.at).strip() in old_lines for p in attempt.after.problems)

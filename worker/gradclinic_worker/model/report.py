@@ -38,7 +38,8 @@ _MEMORY_CODES_OF_VERSION_1 = (
 
 class Part(BaseModel):
     # A part that does not apply is null or empty, never absent, and the schema says so.
-    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+    # A command that only shows a report validates none, and starts sooner with `defer_build`.
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True, defer_build=True)
 
 
 class Place(Part):

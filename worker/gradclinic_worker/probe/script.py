@@ -38,8 +38,9 @@ def lay_out(files: Mapping[str, str], args: Sequence[str] = ()) -> Path:
     It must be a real file: a spawned DataLoader worker imports it again.
     """
     paths = [Path(WORK_FOLDER, name) for name in files]
+    for folder in {name.rpartition("/")[0] for name in files}:
+        Path(WORK_FOLDER, folder).mkdir(parents=True, exist_ok=True)
     for path, content in zip(paths, files.values(), strict=True):
-        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(base64.b64decode(content))
     os.chdir(WORK_FOLDER)
     _normalise_search_paths()

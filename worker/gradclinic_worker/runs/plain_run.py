@@ -22,7 +22,7 @@ def lenses_for(trace: Trace, project: Project) -> list[Lens[Any]]:
     """
     failure = trace.facts(FailureLens) or FailureFacts()
     is_from_worker = any(FROM_LOADER_WORKER.search(each.message) for each in failure.errors)
-    has_workers = is_from_worker or (bool(failure.errors) and asks_for_workers(project.files))
+    has_workers = is_from_worker or (bool(failure.errors) and asks_for_workers(project.imported))
     return [CompilerLens(is_on=False)] * failure.has_compiled + [NoWorkersLens()] * has_workers
 
 
@@ -44,7 +44,7 @@ def is_from_compiler(errors: list[ErrorFact]) -> bool:
 def may_hide_graph_break(trace: Trace, project: Project, device: Device) -> bool:
     """Emulation turns the compiler off, and only with `fullgraph` can that alone hide an error."""
     is_sound = device.kind == "emulated" and trace.end is not None and not trace.errors
-    return is_sound and asks_for_full_graph(project.files)
+    return is_sound and asks_for_full_graph(project.imported)
 
 
 def has_graph_break(trace: Trace) -> bool:

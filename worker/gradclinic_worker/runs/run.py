@@ -181,6 +181,10 @@ class Run:
         # An emulated card's tensors take the host's memory too.
         return card_bytes if self.device.kind == "real" else min(card_bytes, host_bytes)
 
+    def share_of(self, duration_s: float) -> float:
+        """The part of the first pass that took this long."""
+        return min(1.0, duration_s / max(self.result.spent_s, 0.001))
+
     def replay(self, purpose: str, *lenses: AnyLens, patience_s: float = math.inf) -> Trace:
         """Run again with the same seed. The trace is empty once the time for replays is spent."""
         if (key := repr(lenses)) not in self._replays:

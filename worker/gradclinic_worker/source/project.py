@@ -65,12 +65,16 @@ class Project:
         return {name: self.files[name] for name in self.texts} if is_open_ended else found
 
     @cached_property
+    def imported_text(self) -> str:
+        return "\n".join(self.texts[name] for name in self.imported)
+
+    @cached_property
     def encoded_files(self) -> dict[str, str]:
         return {name: base64.b64encode(data).decode() for name, data in self.files.items()}
 
     def headless_observers(self, *, draws_plots: bool) -> dict[str, dict[str, object]]:
         """The probe's observers that this project needs in order to run unattended."""
-        code = "\n".join(self.texts[name] for name in self.imported)
+        code = self.imported_text
         needed: dict[str, dict[str, object]] = {"keyboard": {}} if "input(" in code else {}
         if any(word in code for word in ("matplotlib", "pylab", "seaborn", ".plot")):
             needed["screen"] = {"draws": draws_plots}

@@ -155,6 +155,7 @@ class GradientLens(Lens[replays.GradientSource], name="gradients"):
 class HolderLens(Lens[replays.Holders], name="holders"):
     climbs: Sequence[tuple[Location, list[int]]]
     reads: bool
+    wait_s: float | None
 
 
 @dataclass(frozen=True)

@@ -182,7 +182,9 @@ def _stepping(effects: Effects) -> int:
 
 def _steps_stand_as_they_stood(before: Trial, after: Trial) -> bool:
     """A run that crashed has no counts to compare, so the outline has to tell."""
-    was, now = ("\n".join(each.run.project.texts.values()).split("\n") for each in (before, after))
+    texts = [each.run.project.texts.items() for each in (before, after)]
+    same = texts[0] & texts[1]
+    was, now = ("\n".join(e[1] for e in each if e not in same).split("\n") for each in texts)
     changed = (line for line in difflib.unified_diff(was, now, n=0) if line[:1] in "+-")
     if not any(map(_MAY_MOVE_A_STEP.search, changed)):  # this spares two parses
         return True

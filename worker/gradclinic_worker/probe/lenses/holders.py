@@ -9,6 +9,7 @@ import functools
 from collections import Counter
 from collections.abc import Sized
 from dataclasses import dataclass, field
+from time import process_time
 from types import FrameType
 from typing import Any
 
@@ -43,12 +44,26 @@ class _Growth:
     revisits: set[int] = field(default_factory=set)
     is_read: bool = False
 
+    @property
+    def is_used(self) -> bool:
+        serials = self.first.serials
+        return len(self.consumed) == len(serials) if serials else self.is_read
+
 
 class HolderLens(Observer):
     name = "holders"
 
-    def __init__(self, session: Session, climbs: list[tuple[int, list[int]]], reads: bool) -> None:
-        """Each climb is a spot, and the hits of it after which to measure the variables."""
+    def __init__(
+        self,
+        session: Session,
+        climbs: list[tuple[int, list[int]]],
+        reads: bool,
+        wait_s: float | None,
+    ) -> None:
+        """Each climb is a spot, and the hits of it after which to measure the variables.
+
+        After the last of them, the lens waits for `wait_s` of CPU time to see a use.
+        """
         super().__init__(session)
         self._due = {spot: list(hits) for spot, hits in climbs}
         self._pending: int | None = None
@@ -56,6 +71,8 @@ class HolderLens(Observer):
         self._polled: list[_Growth] = []
         self._backwards = 0
         self._watches_reads = reads
+        self._wait_s = wait_s
+        self._end_s = 0.0
         self._hooks: list[Any] = []
         session.lines.may_sample = False
         session.engine.walks_every_graph = True
@@ -79,8 +96,7 @@ class HolderLens(Observer):
     def after_backward(self, call: BackwardCall) -> None:
         while call.outer is None and self._hooks:
             self._hooks.pop().remove()
-        is_settled = all(len(g.consumed) == len(g.first.serials) > 0 for g in self._all_growths())
-        if is_settled and not any(self._due.values()) and self._pending is None:
+        if self._has_measured and all(each.is_used for each in self._all_growths()):
             self.session.conclude(self)
 
     def note_reads(self, args: object) -> None:
@@ -106,6 +122,10 @@ class HolderLens(Observer):
             ]
         }
 
+    @property
+    def _has_measured(self) -> bool:
+        return not any(self._due.values()) and self._pending is None
+
     def _all_growths(self) -> list[_Growth]:
         return [growth for each in self._growths.values() for growth in each.values()]
 
@@ -118,6 +138,8 @@ class HolderLens(Observer):
             climb, self._pending = self._pending, None
             self.session.aside(self._measure_holders, climb)
         due = self._due.get(spot)
+        if due == [] and self._end_s and process_time() > self._end_s and not private.in_backward():
+            self.session.conclude(self)
         if due and self._pending is None and self.session.lines.hits[spot] >= due[0]:
             del due[0]
             self._pending = spot
@@ -138,8 +160,10 @@ class HolderLens(Observer):
         if not grown and self._due[climb]:
             self._growths[climb] = {name: self._begin(h, shared) for name, h in holders.items()}
         self._polled = [each for each in self._all_growths() if isinstance(each.container, Sized)]
-        if not any(self._due.values()) and not self._all_growths():
+        if self._has_measured and not self._all_growths():
             self.session.conclude(self)
+        elif self._has_measured and self._wait_s:
+            self._end_s = process_time() + self._wait_s
 
     def _begin(self, holder: Holder, shared: set[int]) -> _Growth:
         # The newest items may still be in use for the current pass of the loop.

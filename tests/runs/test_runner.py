@@ -1,0 +1,116 @@
+import threading
+from dataclasses import replace
+
+import pytest
+
+from gradclinic_worker.model.errors import JobCancelledError
+from gradclinic_worker.model.submission import Options, Submission
+from gradclinic_worker.pipeline import diagnosis
+from gradclinic_worker.runs.launcher import Launcher
+from gradclinic_worker.runs.runner import Runner
+from gradclinic_worker.sandbox import Limits
+from gradclinic_worker.sandbox.inside import room
+from gradclinic_worker.source.draft import Line
+from gradclinic_worker.source.project import Project
+from tests.runs.watching import Watched
+
+LIMITS = Limits(timeout_s=5, memory_bytes=2**30)
+BACKWARD_TWICE = b"""
+import torch
+
+cell = torch.nn.RNNCell(4, 4)
+optimizer = torch.optim.SGD(cell.parameters(), lr=0.1)
+hidden = torch.zeros(2, 4)
+for step in range(5):
+    hidden = cell(torch.ones(2, 4), hidden)
+    optimizer.zero_grad()
+    hidden.square().mean().backward()
+    optimizer.step()
+"""
+
+
+def launcher_for(code, runner):
+    lines = [Line(number, text) for number, text in enumerate(code.split("\n"), 1)]
+    return Launcher(Project(code, lines), Options(), runner)
+
+
+def test_an_expected_run_is_made_once_and_before_it_is_asked_for(sandbox):
+    watched = Watched(sandbox, has_room=True)
+    with Runner(watched, budget_s=60) as runner:
+        launcher = launcher_for("print('once')", runner)
+        launcher.expect([], LIMITS)
+        assert watched.has_started.wait(60)
+        result, _ = launcher.run([], LIMITS)
+    assert (result.stdout, watched.runs) == ("once\n", 1)
+
+
+def test_an_expected_run_waits_while_no_core_is_free(sandbox):
+    watched = Watched(sandbox, has_room=False)
+    with Runner(watched, budget_s=60) as runner:
+        launcher_for("print('never asked for')", runner).expect([], LIMITS)
+        launcher = launcher_for("print('asked for')", runner)
+        launcher.expect([], LIMITS)
+        result, _ = launcher.run([], LIMITS)
+    assert (result.stdout, watched.runs) == ("asked for\n", 1)
+
+
+def test_an_expected_run_ends_with_its_job(sandbox):
+    watched = Watched(sandbox, has_room=True)
+    with Runner(watched, budget_s=10_000) as runner:
+        launcher = launcher_for("import time\ntime.sleep(1000)", runner)
+        launcher.expect([], replace(LIMITS, timeout_s=1000))
+        assert watched.has_started.wait(60)
+    assert (watched.runs, watched.running) == (1, 0)
+
+
+def test_a_cancelled_job_stops_its_run(sandbox):
+    watched = Watched(sandbox, has_room=False)
+    with pytest.raises(JobCancelledError), Runner(watched, 10_000, watched.has_started.is_set) as r:
+        launcher_for("import time\ntime.sleep(1000)", r).run([], replace(LIMITS, timeout_s=1000))
+    assert watched.running == 0
+
+
+def test_no_run_starts_once_the_time_of_the_job_is_used_up(sandbox):
+    watched = Watched(sandbox, has_room=False)
+    with Runner(watched, budget_s=1) as runner:
+        result, _ = launcher_for("print(1)", runner).run([], LIMITS)
+    assert (result.killed_for, runner.has_run_out, watched.runs) == ("time", True, 0)
+
+
+def test_a_job_that_runs_out_of_time_is_not_clean(sandbox, monkeypatch):
+    monkeypatch.setattr("gradclinic_worker.runs.runner.MAX_RUNS", 1)
+    code = BACKWARD_TWICE.replace(b"2, 4), hidden)", b"2, 4), hidden.detach())")
+    report = diagnosis.diagnose(Submission(code), sandbox)
+    assert (report.outcome, report.verdict) == ("ok", "inconclusive")
+
+
+def test_a_free_core_does_not_change_the_findings(sandbox):
+    free, busy = (
+        diagnosis.diagnose(Submission(BACKWARD_TWICE), Watched(sandbox, has_room))
+        for has_room in (True, False)
+    )
+    assert free.findings[0].fix.verified
+    assert (free.findings, free.walkthrough) == (busy.findings, busy.walkthrough)
+
+
+def test_a_second_run_needs_memory_for_both(sandbox, monkeypatch):
+    monkeypatch.setattr(room, "is_a_core_free", lambda: True)
+    sandbox.start()
+    assert not sandbox.has_room_for(Limits(1, room.available_bytes() * 2 // 3))
+
+
+def test_runs_at_the_same_time_do_not_see_each_other(sandbox):
+    code = "import os, time\nopen('/tmp/{0}', 'w')\ntime.sleep(0.3)\nprint(os.listdir('/tmp'))"
+    printed = {}
+
+    def run(name):
+        with Runner(sandbox, budget_s=60) as runner:
+            printed[name] = launcher_for(code.format(name), runner).run([], LIMITS)[0].stdout
+
+    threads = [threading.Thread(target=run, args=[name]) for name in ("first", "second")]
+    for each in threads:
+        each.start()
+    for each in threads:
+        each.join()
+    assert "first" in printed["first"] and "second" not in printed["first"]
+    assert "second" in printed["second"] and "first" not in printed["second"]
