@@ -6,11 +6,13 @@ The cold runs are not sandboxed, so name only a folder whose scripts you trust.
 import argparse
 from pathlib import Path
 
-from benchmarks import footprint, latency, overhead, scale, throughput, waiting
+from benchmarks import endless, footprint, latency, overhead, runs, scale, throughput, waiting
 from benchmarks.measuring import EXAMPLES, scripts_in
 
 PARTS = {
     "latency": latency.report,
+    "runs": runs.report,
+    "endless": endless.report,
     "throughput": throughput.report,
     "overhead": overhead.report,
     "scale": scale.report,

@@ -1,5 +1,6 @@
 """The time to a first result, and the memory of an idle service."""
 
+import contextlib
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -34,16 +35,17 @@ def first_served(script: Path) -> tuple[float, list[int]]:
 
 
 def run_command(script: Path, env: Mapping[str, str] | None = None) -> None:
-    with Command("run", script, env=env) as command:
+    """In the script's folder, which is then its project."""
+    with contextlib.chdir(script.parent), Command("run", script.name, env=env) as command:
         command.wait()
 
 
-def second_run_s(script: Path) -> float:
-    """With the background process that a first command has left."""
+def second_runs_s(scripts: Sequence[Path]) -> float:
+    """The median, with the background process that a first command has left."""
     with tempfile.TemporaryDirectory() as folder:
         env = {"GRADCLINIC_KEEP_WARM_S": "60", "XDG_RUNTIME_DIR": folder}
-        run_command(script, env)
-        elapsed_s = wall_time_s(run_command, script, env)
+        run_command(scripts[0], env)
+        elapsed_s = median(wall_time_s(run_command, each, env) for each in scripts)
         with Command("stop", env=env) as command:
             command.wait()
     return elapsed_s
@@ -54,18 +56,18 @@ def report(scripts: Sequence[Path], rounds: int) -> None:
     for _ in range(rounds):
         served_s, parts_bytes = first_served(script)
         first_s = wall_time_s(run_command, script)
-        times_s.append((wall_time_s(run_cold, script), first_s, second_run_s(script), served_s))
+        times_s.append((wall_time_s(run_cold, script), first_s, second_runs_s(scripts), served_s))
         sizes_bytes.append(parts_bytes)
     names = (
         "Cold Python",
         "`gradclinic run`",
-        "A second `gradclinic run`",
+        f"A second `gradclinic run`, median of {len(scripts)} scripts",
         "`gradclinic serve`, then a job",
     )
     medians_s = [median(column) for column in zip(*times_s, strict=True)]
     print_head(f"First result for {script.name}", "Time", "Ratio")
     for name, seconds in zip(names, medians_s, strict=True):
-        print_row(name, f"{seconds:.1f} s", f"{seconds / medians_s[0]:.1f}x")
+        print_row(name, f"{seconds:.2f} s", f"{medians_s[0] / seconds:.1f}x as fast")
     print_head("Idle", "Memory")
     for name, column in zip(_PARTS, zip(*sizes_bytes, strict=True), strict=True):
         print_row(name, in_mb(median(column)))

@@ -29,9 +29,9 @@ def _print_times(name: str, cold_s: float, *served_s: float) -> None:
 def report(scripts: Sequence[Path], rounds: int) -> None:
     rows = []
     with served() as (_, client):
-        compare(client, scripts[0], 1)  # fills the file cache, for all three
         print_head("Script", "Cold Python", "Submit to report", "With a fix")
         for script in scripts:
+            submit(client, script)  # fills the file cache, and loads the script's libraries
             rows.append(compare(client, script, rounds))
             _print_times(script.stem, *rows[-1])
     _print_times(f"Median of {len(rows)}", *map(median, zip(*rows, strict=True)))

@@ -22,6 +22,7 @@ from gradclinic_worker.trace.screening import Screened, are_close
 MAX_SCREENINGS = 40
 _MAX_AT_ONCE = 150
 _CONTROLS = 2
+_MIN_FOR_TWO_RUNS = 12
 _SCREENED_BACKWARDS = 3
 _CHANGES_LOSSES = "the losses before the error change"
 # An edit adds an operation or two, which is no progress.
@@ -114,28 +115,35 @@ class Contest:
             return self._unscreened(self._waiting)
         limit = min(below_penalty, self.next_penalty + penalties.MARGIN)
         batch = [e for e in self._waiting[: min(self._at_once, affordable)] if e.penalty < limit]
-        # The script itself runs first and last, to show that one form leaves the next alone.
-        controls: list[Changes] = [{}] * (len(batch) > 1)
-        forms = [each.changes for each in batch]
-        results = self._screened([*controls, *forms, *controls], timeout_s)
-        if self._original is None:
-            found = results if controls else self._screened([{}], timeout_s)
-            self._original = next(iter(found), None)
-        original = self._original
-        if original is None or not results:
-            return self._unscreened(batch if original else self._waiting)
-        if controls and len(results) < len(batch) + _CONTROLS:  # one of them ended the process
-            self._at_once = max(len(batch) // 4, 1)
-            return []
-        if controls and (results[-1].error, results[-1].losses) != (
-            original.error,
-            original.losses,
-        ):
-            self._at_once = 1
-            return []
+        self._runs_left -= 1
+        # The second half may use a free core. It is split off under any load, for equal results.
+        half = len(batch) // 2
+        parts = [batch[:half], batch[half:]] if len(batch) >= _MIN_FOR_TWO_RUNS else [batch]
+        timeout_s /= len(parts)
+        for part in parts[1:]:
+            self._run.expect_look(self._lens_for(_between_controls(part)), timeout_s)
+        kept: list[Screened] = []
+        for part in parts:
+            results = self._screened(forms := _between_controls(part), timeout_s)
+            has_controls = len(forms) > len(part)
+            if self._original is None:
+                found = results if has_controls else self._screened([{}], timeout_s)
+                self._original = next(iter(found), None)
+            original = self._original
+            if original is None or not results:
+                return self._unscreened(batch if original else self._waiting)
+            if len(results) < len(forms):  # one of them ended the process
+                self._at_once = max(len(batch) // 4, 1)
+                return []
+            last = results[-1]
+            if has_controls and (last.error, last.losses) != (original.error, original.losses):
+                self._at_once = 1
+                return []
+            kept += results[1:-1] if has_controls else results
         self._waiting = self._waiting[len(batch) :]
         self.screened_count += len(batch)
-        pairs = zip(batch, results[len(controls) :], strict=False)
+        assert original is not None
+        pairs = zip(batch, kept, strict=False)
         weighed = (_weighed(*each, original) for each in pairs if self._gets_past(*each, original))
         return [each for each in weighed if not (each.is_far_fetched and each.objections)]
 
@@ -158,11 +166,11 @@ class Contest:
         return [each for each in batch if not each.rival]
 
     def _screened(self, forms: list[Changes], timeout_s: float) -> list[Screened]:
-        self._runs_left = max(self._runs_left - 1, 0)
-        lens = self._run.screening_lens(forms, self._most_backwards)
-        trace = self._run.look(lens, timeout_s)
-        found = trace.facts(ScreeningLens)
+        found = self._run.look(self._lens_for(forms), timeout_s).facts(ScreeningLens)
         return found.results if found else []
+
+    def _lens_for(self, forms: list[Changes]) -> ScreeningLens:
+        return self._run.screening_lens(forms, self._most_backwards)
 
     def _rank(self, entry: Entry) -> tuple[float, bool, bool]:
         """Of edits that do the same, the first is shown: the one nearest to the finding."""
@@ -208,6 +216,12 @@ class Contest:
             objections=(f"{left} is no longer used",) if left else (),
             unused_tensors=tuple(filter(self._clues.is_tensor, unused.variables)),
         )
+
+
+def _between_controls(entries: list[Entry]) -> list[Changes]:
+    """The script itself runs first and last, to show that one form leaves the next alone."""
+    controls: list[Changes] = [{}] * (len(entries) > 1)
+    return [*controls, *(each.changes for each in entries), *controls]
 
 
 def _weighed(entry: Entry, result: Screened, original: Screened) -> Entry:
