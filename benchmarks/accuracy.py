@@ -21,6 +21,7 @@ from gradclinic_worker.pipeline.diagnosis import diagnose
 from gradclinic_worker.sandbox import Sandbox
 
 CASES = Path(__file__).parent / "cases"
+SETS = sorted({each.parent.name for each in CASES.glob("*/*.json")})
 # It goes on the first line, so that no line changes its number.
 _ANOMALY_MODE = b"import torch; torch.autograd.set_detect_anomaly(True); "
 _CAUSE_COLUMNS = ("Traceback", "With anomaly mode", "Cause", "Quiet")
@@ -126,7 +127,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--diffs", action="store_true", help="also print each verified diff")
     options = parser.parse_args(arguments)
     by_set: dict[str, list[Case]] = defaultdict(list)
-    for name in options.names or sorted(each.name for each in CASES.glob("*/")):
+    for name in options.names or SETS:
         for case in cases_called(name) or parser.error(f"no set, case or folder of cases: {name}"):
             by_set[case.script.parent.name].append(case)
     fixes = options.fixes or options.diffs

@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, get_args
 
-from benchmarks.accuracy import CASES, Case, cases_called
+from benchmarks.accuracy import SETS, Case, cases_called
 from gradclinic.projects.bundle import encoded
 from gradclinic_worker.model.report import EditVerdict, Judgement
 from gradclinic_worker.model.submission import Options, Submission
@@ -52,7 +52,7 @@ def _version(script: Path, suffix: str, entry: str | None) -> dict[str, Any]:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="*", help="sets, cases or folders (default: every set)")
-    names = parser.parse_args(arguments).names or sorted(each.name for each in CASES.glob("*/"))
+    names = parser.parse_args(arguments).names or SETS
     print(f"| Cases | {' | '.join(_VERDICTS)} |\n{'|---' * (len(_VERDICTS) + 1)}|", flush=True)
     unexpected = []
     with Sandbox() as sandbox:

@@ -6,7 +6,7 @@ python -m benchmarks.spellings [--fixes] [SET | CASE | FOLDER ...]
 import argparse
 import ast
 
-from benchmarks.accuracy import CASES, cases_called
+from benchmarks.accuracy import SETS, cases_called
 from gradclinic_worker.model.report import Report
 from gradclinic_worker.model.submission import FileContent, Options, Submission
 from gradclinic_worker.pipeline.diagnosis import diagnose
@@ -72,7 +72,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="sets, cases or folders (default: every set)")
     parser.add_argument("--fixes", action="store_true", help="compare the verified fixes too")
     options = parser.parse_args()
-    names = options.names or sorted(each.name for each in CASES.glob("*/"))
+    names = options.names or SETS
     cases = [case for name in names for case in cases_called(name)]
     scripts = sorted({each for case in cases for each in (case.script, case.correct_script)})
     alike = 0

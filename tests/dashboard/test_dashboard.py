@@ -132,6 +132,23 @@ def test_a_report_is_copied_and_saved(new_page, url, tmp_path):
         expect(answer(new_page(address))).to_contain_text("ZeroDivisionError")
 
 
+def test_a_finding_shows_while_the_job_goes_on(new_page, url):
+    page = new_page(url)
+    button(page, "Options").click()
+    page.get_by_label("Time limit").fill("300")
+    button(page, "Close").click()
+    # Only the fixed script comes as far as the sleep.
+    lines = ["import time, torch", "y = torch.ones(2, requires_grad=True).exp()", "y += 1"]
+    run(page, "\n".join([*lines, "y.sum().backward()", "time.sleep(300)"]))
+    found = page.get_by_role("region", name="Found so far")
+    expect(found).to_contain_text("Line 3")
+    page.reload()
+    expect(found).to_contain_text("An in-place write changes y")
+    button(page, "Cancel").click()
+    expect(page.get_by_role("alert")).to_have_text("The run was cancelled.")
+    expect(found).to_be_hidden()
+
+
 def test_a_run_shows_progress_and_is_cancelled(new_page, url):
     page = new_page(url)
     button(page, "Options").click()

@@ -99,6 +99,16 @@ def test_a_second_run_needs_memory_for_both(sandbox, monkeypatch):
     assert not sandbox.has_room_for(Limits(1, room.available_bytes() * 2 // 3))
 
 
+def test_the_limits_of_a_container_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(room, "_CGROUPS", tmp_path)
+    limits = {"cpu.max": "50000 100000", "memory.max": "5000", "memory.current": "2000"}
+    for name, text in limits.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    assert (room.is_a_core_free(), room.available_bytes()) == (False, 3000)
+    (tmp_path / "memory.max").write_text("max\n")
+    assert room.available_bytes() > 3000
+
+
 def test_runs_at_the_same_time_do_not_see_each_other(sandbox):
     code = "import os, time\nopen('/tmp/{0}', 'w')\ntime.sleep(0.3)\nprint(os.listdir('/tmp'))"
     printed = {}
