@@ -1,4 +1,4 @@
-"""A rule's code is named in one file, and torch's messages are known only to the catalog."""
+"""Each rule's code and each torch message is in one place, and no rule searches source text."""
 
 import ast
 import re
@@ -66,3 +66,25 @@ def test_no_other_file_repeats_the_words_of_a_message():
         if len(re.findall(r"[A-Za-z]{2,} ", part)) >= 3 and part in patterns
     ]
     assert repeated == []
+
+
+def searches_text(node):
+    """A node's `code` may be quoted in an edit, but not compared, cut or searched."""
+    match node:
+        case ast.Attribute(attr="may_have" | "line_text" | "texts"):
+            return True
+        case ast.Attribute(value=part) | ast.Subscript(value=part):
+            parts = [part]
+        case ast.Compare():
+            parts = [node.left, *node.comparators]
+        case ast.Call(ast.Attribute(attr="search" | "match" | "fullmatch" | "findall" | "sub")):
+            parts = node.args
+        case _:
+            return False
+    return any(getattr(each, "attr", "") in ("code", "operand_code") for each in parts)
+
+
+def test_no_rule_searches_source_text():
+    files = [*WORKER.glob("rules/*/*.py"), *WORKER.glob("analysis/*.py")]
+    nodes = ((each.name, node) for each in files for node in ast.walk(ast.parse(each.read_text())))
+    assert [(name, node.lineno) for name, node in nodes if searches_text(node)] == []

@@ -134,6 +134,10 @@ class Context:
         replay = self.replay("to trace the tensors of the failing line", LineageLens())
         return replay.facts(LineageLens) if self.run.reproduces_error(replay) else None
 
+    @property
+    def failed_operands(self) -> list[Step]:
+        return self.failure_lineage.operands if self.failure_lineage else []
+
     @cached_property
     def lineage_to_backward(self) -> Lineage | None:
         """Where the tensors came from, for an error that was raised in backward."""

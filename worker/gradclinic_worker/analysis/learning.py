@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from statistics import fmean, pvariance
 
+from gradclinic_worker.analysis.tracing import KEEPS_VALUES, source_of
 from gradclinic_worker.runs.run import Run
 from gradclinic_worker.trace.learning import Curve, Curves, LossCall, Signs
 from gradclinic_worker.trace.lens import CurveLens
@@ -14,12 +15,6 @@ from gradclinic_worker.trace.lineage import Lineage, Step
 
 LEAST_STEPS = 10
 """A shorter run says nothing about learning."""
-KEEPS_VALUES = frozenset(
-    """
-    view reshape flatten unflatten squeeze unsqueeze contiguous clone float double half to cuda cpu
-    type type_as view_as transpose permute t T mT getitem same stack cat
-    """.split()  # noqa: SIM905 (a list would take a line for each word)
-)
 _DRAWS = frozenset(("rand", "randn", "randint", "normal", "bernoulli", "randperm"))
 _FILLS = frozenset(("zeros", "ones", "full"))
 _PICKS = ("getitem", "index_select", "gather")
@@ -188,11 +183,6 @@ def falls(curve: Curve, since: float = 0.0) -> bool:
 def is_on_its_way(curve: Curve) -> bool:
     """Its loss is well below its start and still falls, as with targets far from zero."""
     return late_loss(curve) < (curve.points[0].loss or 0.0) / 2 and falls(curve, since=0.5)
-
-
-def source_of(step: Step, through: frozenset[str] = KEEPS_VALUES) -> Step:
-    """The step that computed its values, which later ones only moved about."""
-    return step.back_along(lambda each: each.inputs[:1] if each.verb in through else ())
 
 
 def _behind(step: Step) -> Iterator[Step]:

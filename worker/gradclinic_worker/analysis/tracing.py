@@ -1,6 +1,6 @@
 """Ways back through a tensor's lineage that several rules take."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from gradclinic_worker.trace.lineage import Step
 
@@ -14,12 +14,24 @@ ALIASES = frozenset(("same", "updated", "Parameter", "detach", "data", "clone", 
 _PICKS_AND_JOINS = {"getitem", "chunk", "split", "unbind", "stack", "cat"}
 MOVES_VALUES = CASTS | RESHAPES | ALIASES | _PICKS_AND_JOINS
 """These compute no new values."""
+KEEPS_VALUES = frozenset(
+    """
+    view reshape flatten unflatten squeeze unsqueeze contiguous clone float double half to cuda cpu
+    type type_as view_as transpose permute t T mT getitem same stack cat
+    """.split()  # noqa: SIM905 (a list would take a line for each word)
+)
+"""The usual ones among those, between a model's output and its loss."""
 REDUCTIONS = frozenset(("mean", "sum", "nanmean", "nansum", "norm", "vector_norm"))
 RECURRENT = frozenset(("lstm", "gru", "rnn_tanh", "rnn_relu"))
 LEAVES_TORCH = frozenset(("item", "tolist", "numpy", "array", "float"))
 
 
-def birth_of(step: Step) -> Step:
+def source_of(step: Step, through: Collection[str] = KEEPS_VALUES) -> Step:
+    """The step that computed its values, which later ones only moved about."""
+    return step.back_along(lambda each: each.inputs[:1] if each.verb in through else ())
+
+
+def creation_of(step: Step) -> Step:
     """The operation that made a tensor, before it was moved, cast or wrapped."""
 
     def earlier(each: Step) -> list[Step]:
@@ -83,7 +95,7 @@ def acts_as_weight(leaf: Step, steps: list[Step]) -> bool:
 
 
 def _is_leaf_weight(step: Step) -> bool:
-    source = step.back_along(lambda each: each.inputs[:1] * (each.verb in RESHAPES))
+    source = source_of(step, RESHAPES)
     return source.is_parameter or (source.requires_grad and not source.inputs)
 
 

@@ -34,6 +34,7 @@ ABOUT_SHAPES = Wording(
 )
 PRODUCT_SIZES = Wording(r"\(\d+x(\d+) and (\d+)x\d+\)")
 TARGET_BATCH_SIZE = Wording(r"to match target batch_size \((\d{1,3})\)")
+ABOUT_BATCH_SIZE = Wording(r"batch_size")
 ABOUT_BATCH = Wording(r"batch|size of tensor|arget size")
 ABOUT_STATE_OR_MASK = Wording(r"(?i)hidden|\bhx\b|mask")
 ABOUT_PADDING_MASK = Wording(r"key_padd")
@@ -85,6 +86,8 @@ HOST_IS_FULL = Wording(
 FAILED_KERNEL = Wording(r"device-side assert triggered")
 BEYOND_GLOO = Wording(r"(?i)gloo.{0,300}(does not support|not supported|invalid tensor size)")
 
+ABOUT_RANKS = Wording(r"(?i)rank|world|distributed|torchrun")
+
 # ---- Files
 
 NO_PARENT_FOLDER = Wording(r"Parent directory (\S+) does not exist|non-existent directory: '(.+)'")
@@ -100,6 +103,8 @@ UNEXPECTED_KEYWORD = Wording(r"(?:(\w+)\.)?(\w+)\(\) got an unexpected keyword a
 WRONG_ARGUMENT_COUNT = Wording(r"(?:\w+\.)?(\w+)\(\) (?:takes .* positional|missing \d+ required)")
 HISTORY_IN_WORKER = Wording(r"(?s)DataLoader worker.*functions with out=")
 FROM_LOADER_WORKER = Wording(r"DataLoader worker")
+ABOUT_CHANNELS = Wording(r"channel")
+ABOUT_IMAGE_SIZE = Wording(r"image size")
 ABOUT_IMAGES = Wording(r"found <class 'PIL\.")
 NO_LOSS_FROM_MODEL = Wording(r"The model did not return a loss from the inputs")
 

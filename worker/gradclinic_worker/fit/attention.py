@@ -13,7 +13,7 @@ _SWAPS = {("-2", "-1"), ("-1", "-2"), ("2", "3"), ("3", "2"), ("1", "2"), ("2", 
 
 
 def fused_attention(outline: Outline) -> list[edits.Edit]:
-    if not outline.may_have("oftmax"):
+    if not outline.has("*oftmax*"):
         return []
     products = [*outline.find("operation", "@"), *outline.calls(*_PRODUCTS)]
     return [edit for each in products for edit in _Reader(outline).edits_for(each)]

@@ -11,6 +11,7 @@ from gradclinic_worker.catalog.matching import decode_message
 from gradclinic_worker.model.errors import JobCancelledError, SandboxLostError
 from gradclinic_worker.model.rule_page import GROUP_TITLES, RulePage
 from gradclinic_worker.rules.rule import FixRules, Problem, Rule
+from gradclinic_worker.trace.fact import FrameFact
 
 _SEVERITIES = ("error", "warning", "note")
 _MAX_PER_RULE = 3
@@ -111,13 +112,23 @@ def _is_repeat(context: Context, problem: Problem, earlier: Problem) -> bool:
 
 def _from_message_alone(context: Context) -> Iterator[Problem]:
     """No rule found the cause. The catalog still says what it would say of a pasted error."""
-    frames = context.error.frames if context.error else []
-    code = " ".join(f"{frame.file} {frame.code}" for frame in frames)
-    known = decode_message(context.error.message, code) if context.error else None
+    if context.error is None or not decode_message(context.error.message):
+        return
+    code = " ".join(_words_in(context, frame) for frame in context.error.frames)
+    known = decode_message(context.error.message, code)
     if known and (rule := RULES.get(known.message.code)):
         origin = context.run.failure.origin
         at = (origin.at if origin else None) or context.error_at
         yield _stamped(Problem("error", at, "fails here", known.title, known.advice), rule)
+
+
+def _words_in(context: Context, frame: FrameFact) -> str:
+    """Of the script's own statements, only the names count, so that a comment changes nothing."""
+    if not frame.at:
+        return f"{frame.file} {frame.code}"
+    line = context.outline.on_line(frame.at)
+    names = (each.name or f".{each.word}" for each in line.find(None) if each.word)
+    return " ".join([*names, *(f"{each.callee}()" for each in line.calls())])
 
 
 def _apply(rule: Rule, context: Context) -> list[Problem]:

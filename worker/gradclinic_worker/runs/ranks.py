@@ -11,7 +11,7 @@ from functools import cached_property
 
 from pydantic import ValidationError
 
-from gradclinic_worker.catalog.details import BEYOND_GLOO
+from gradclinic_worker.catalog.details import ABOUT_RANKS, BEYOND_GLOO
 from gradclinic_worker.model.report import Outcome, Repair
 from gradclinic_worker.model.submission import MAX_PROCESSES, Options
 from gradclinic_worker.model.wording import listed, sentence_case
@@ -277,7 +277,7 @@ def _failed_by_itself(process: Process) -> bool:
     return any(
         each.type in ("RuntimeError", "IndexError", "ValueError")
         and not any("distributed" in frame.file for frame in each.frames if not frame.at)
-        and not re.search(r"(?i)rank|world|distributed|torchrun", each.message)
+        and not ABOUT_RANKS.search(each.message)
         for each in process.trace.errors[:1]
     )
 

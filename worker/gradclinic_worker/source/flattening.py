@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from gradclinic_worker.source.syntax import called_name
+from gradclinic_worker.source.syntax import called_name, constant
 
 _KINDS: dict[type[ast.AST], str] = {
     **dict.fromkeys((ast.Assign, ast.AugAssign, ast.AnnAssign), "assignment"),
@@ -54,6 +54,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.And: "and",
     ast.Or: "or",
 }
+_MAX_TEXT_CHARACTERS = 200
 _WITHOUT_PLACE = (ast.expr_context, ast.operator, ast.unaryop, ast.cmpop, ast.boolop)
 
 
@@ -74,11 +75,12 @@ def _rows(text: str) -> Iterator[tuple[object, ...]]:
         node, parent, role, span = pending.pop()
         fields = ("lineno", "col_offset", "end_lineno", "end_col_offset")
         span = tuple(getattr(node, name, old) for name, old in zip(fields, span, strict=True))
-        is_text = isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
+        is_text = isinstance(constant(node), str | bytes)
         kind = "text" if is_text else _KINDS.get(type(node), "other")
         is_statement = isinstance(node, ast.stmt | ast.ExceptHandler)
         is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
-        yield parent, kind, role, "" if is_text else _word(node), is_statement, is_stored, span
+        word = "" if is_text else _word(node)
+        yield parent, kind, role, word, _text(node), is_statement, is_stored, span
         pending += reversed([(child, number, name, span) for name, child in _children(node)])
         number += 1
 
@@ -88,6 +90,13 @@ def _children(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         for child in value if isinstance(value, list) else [value]:
             if isinstance(child, ast.AST) and not isinstance(child, _WITHOUT_PLACE):
                 yield "target" if name == "targets" else name, child
+
+
+def _text(node: ast.AST) -> str:
+    """Rules only look for strings that name something, and those are short."""
+    text = node.asname if isinstance(node, ast.alias) else constant(node)
+    is_short = isinstance(text, str) and len(text) <= _MAX_TEXT_CHARACTERS
+    return str(text) if is_short and str(text).isprintable() else ""
 
 
 def _word(node: ast.AST) -> str:

@@ -1,6 +1,6 @@
 """The pieces of a parsed file, and the questions that rules ask about them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import pairwise
@@ -64,6 +64,15 @@ class Code:
         """As a name, an attribute, a keyword or an import. Comments and strings do not count."""
         return bool(self.find(None, *words))
 
+    def strings(self, *words: str) -> list["Node"]:
+        """Such as the key in `batch["labels"]`. Docstrings do not count."""
+        texts = (each for each in self._candidates(words) if each.kind == "text")
+        return [e for e in texts if _matches(e.text, words) and e.parent.kind != "expression"]
+
+    def mentions(self, *words: str) -> bool:
+        """As a name or as a string, as both `torch.inf` and `float("inf")` do."""
+        return self.has(*words) or bool(self.strings(*words))
+
     def calls(self, *words: str, on: str | None = None) -> list["Node"]:
         """`calls("step", on="optimizer")` finds `optimizer.step()`."""
         return [each for each in self.find("call", *words) if on in (None, each.receiver.name)]
@@ -96,6 +105,8 @@ class Node(Code):
     kind: Kind = "other"
     word = ""
     """A name, an attribute, the name that is called or defined, an operator or a constant."""
+    text = ""
+    """What a short, plain string says, or the name after an import's `as`."""
     role = ""
     """Its field in the parent, as the `ast` module names it, such as `body` or `value`."""
     is_statement = False
@@ -115,10 +126,7 @@ class Node(Code):
         return self is not NOTHING
 
     def is_called(self, *words: str) -> bool:
-        return any(
-            self.word == each or (len(each) > 1 and "*" in each and fnmatchcase(self.word, each))
-            for each in words
-        )
+        return _matches(self.word, words)
 
     def is_like(self, other: "Node") -> bool:
         """The same code, however it is laid out."""
@@ -130,17 +138,28 @@ class Node(Code):
     @property
     def code(self) -> str:
         """As the user wrote it, to be quoted in an edit."""
-        line, column, end_line, end_column = self.span
-        lines = list(self._lines[line - 1 : end_line]) or [b""]
-        lines[-1] = lines[-1][:end_column]
-        text = b"\n".join(lines)[column:].decode(errors="replace")
+        return self.code_with({})
+
+    @property
+    def operand_code(self) -> str:
+        """In brackets, if an operator or a method beside it would otherwise take it apart."""
+        is_loose = self.kind in ("comparison", "operation", "other") and self.integer is None
+        return f"({self.code})" if is_loose else self.code
+
+    def code_with(self, replacements: Mapping["Node", str]) -> str:
+        """Its code, with new code in place of some of its parts. They must not overlap."""
+        text, start = "", self.span[:2]
+        for part in sorted(replacements, key=lambda each: each.span):
+            text += self._text_between(*start, *part.span[:2]) + replacements[part]
+            start = part.span[2:]
+        text += self._text_between(*start, *self.span[2:])
         needs_brackets = "\n" in text and not (self.is_statement or self.kind in _BRACKETED)
         return f"({text})" if needs_brackets else text
 
-    @property
-    def text(self) -> str:
-        """What a plain string says. Empty for anything else."""
-        return self.code[1:-1] if self.kind == "text" and self.code[:1] in "'\"" else ""
+    def _text_between(self, line: int, column: int, end_line: int, end_column: int) -> str:
+        lines = list(self._lines[line - 1 : end_line]) or [b""]
+        lines[-1] = lines[-1][:end_column]
+        return b"\n".join(lines)[column:].decode(errors="replace")
 
     @cached_property
     def name(self) -> str:
@@ -186,6 +205,13 @@ class Node(Code):
 
     def keyword(self, name: str) -> "Node":
         return first(each.value for each in self.parts("keywords") if each.word == name)
+
+    @property
+    def integer(self) -> int | None:
+        """Of a whole number that is written out, such as `2` or `-1`."""
+        is_negative = self.word == "-" and not self.part("left")
+        digits = self.part("operand").word if is_negative else self.word
+        return int(digits) * (-1 if is_negative else 1) if digits.isdecimal() else None
 
     @property
     def entries(self) -> dict["Node", "Node"]:
@@ -264,6 +290,11 @@ class Node(Code):
 
 
 NOTHING = Node()
+
+
+def _matches(word: str, patterns: Iterable[str]) -> bool:
+    """A lone `*` is the operator."""
+    return any(word == e or (len(e) > 1 and "*" in e and fnmatchcase(word, e)) for e in patterns)
 
 
 def first(nodes: Iterable[Node]) -> Node:

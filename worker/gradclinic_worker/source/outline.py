@@ -11,7 +11,7 @@ from gradclinic_worker.model.location import Location, Span
 from gradclinic_worker.source.nodes import NOTHING, Code, Kind, Node, first
 from gradclinic_worker.trace.fact import StackFact
 
-_Row = tuple[int, Kind, str, str, bool, bool, Span]
+_Row = tuple[int, Kind, str, str, str, bool, bool, Span]
 _FILES = TypeAdapter(list[list[_Row]])
 
 
@@ -71,10 +71,10 @@ class Outline(Code):
 
     def may_have(self, word: str) -> bool:
         """A word that is nowhere in the text is in no node. Asking this spares the parsing."""
-        return any(word.strip("*") in text for text in self._texts.values())
+        return any(all(each in text for each in word.split("*")) for text in self._texts.values())
 
     def _candidates(self, words: Sequence[str]) -> Sequence[Node]:
-        are_names = words and all(each.strip("*").isidentifier() for each in words)
+        are_names = words and all(each.replace("*", "").isidentifier() for each in words)
         return [] if are_names and not any(map(self.may_have, words)) else self._all
 
     @cached_property
@@ -107,16 +107,13 @@ class Outline(Code):
         return found
 
 
-def _nodes_of(file: str, text: str, rows: list[_Row]) -> list[Node]:
-    lines, nodes = text.encode(errors="replace").split(b"\n"), list[Node]()
-    for parent, kind, role, word, is_statement, is_stored, span in rows:
+def _nodes_of(file: str, source: str, rows: list[_Row]) -> list[Node]:
+    lines, nodes = source.encode(errors="replace").split(b"\n"), list[Node]()
+    for parent, kind, role, word, text, is_statement, is_stored, span in rows:
         node = Node(nodes[parent] if 0 <= parent < len(nodes) else None, lines)
-        node.kind, node.role, node.word, node.span = kind, role, word, span
-        node.is_statement, node.is_stored, node.at = (
-            is_statement,
-            is_stored,
-            Location(file, span[0]),
-        )
+        node.kind, node.role, node.word, node.text = kind, role, word, text
+        node.is_statement, node.is_stored = is_statement, is_stored
+        node.span, node.at = span, Location(file, span[0])
         if node.parent:
             node.parent.children.append(node)
         nodes.append(node)

@@ -7,6 +7,7 @@ from gradclinic_worker.edits.rewriting.script import (
     Script,
     code_of,
     expect,
+    method_of,
     only,
     require,
 )
@@ -54,7 +55,7 @@ def _result_of(action: cst.BaseSmallStatement) -> cst.BaseExpression:
     if isinstance(action, cst.Assign | cst.AugAssign):
         return action.value
     call = expect(expect(action, cst.Expr).value, cst.Call)
-    require(expect(call.func, cst.Attribute).attr.value == "append")
+    require(method_of(call) == "append")
     return only(call.args).value
 
 

@@ -9,6 +9,8 @@ from gradclinic_worker.edits.rewriting.script import (
     code_of,
     descendants,
     expect,
+    keyword_of,
+    may_return,
     only,
     plain_code,
     require,
@@ -34,8 +36,8 @@ def backward_to_grad(script: Script, span: Span) -> None:
     for read in reads:
         script.change(read, lambda _: cst.Name(name))
     options = [
-        code_of(each.with_changes(comma=cst.MaybeSentinel.DEFAULT)).removeprefix("gradient=")
-        for each in sorted(call.args, key=lambda each: _keyword(each) not in (None, "gradient"))
+        code_of(each.value if keyword_of(each) == "gradient" else _alone(each))
+        for each in sorted(call.args, key=lambda each: keyword_of(each) not in (None, "gradient"))
     ]
     arguments = ", ".join([code_of(fill("{}", method.value)), leaf, *options])
     statement = cst.parse_statement(f"({name},) = torch.autograd.grad({arguments})")
@@ -47,7 +49,7 @@ def clear_read_grad(script: Script, span: Span) -> None:
     """Sets to None the `.grad` that is read after a backward, once its block is done with it."""
     call = expect(script.at(span), cst.Call)
     last = script.siblings(script.statement_of(call))[-1]
-    require(not any(isinstance(each, cst.Return) for each in descendants(last)))
+    require(not may_return(last))
     clearing = f"{code_of(_reads_of_grad(script, call)[0])} = None"
     script.after[last].append(cst.parse_statement(clearing))
 
@@ -75,8 +77,13 @@ def differentiate_by_whole(script: Script, span: Span, part_span: Span) -> None:
                 script.change(result, lambda new: fill("{}" + taken, new))
 
 
+def _alone(argument: cst.Arg) -> cst.Arg:
+    """Without the comma, the line break and the comment after it."""
+    return cst.Arg(argument.value, argument.keyword, argument.equal, star=argument.star)
+
+
 def _index_of_inputs(call: cst.Call) -> int:
-    keywords = [_keyword(each) for each in call.args]
+    keywords = [keyword_of(each) for each in call.args]
     require("inputs" in keywords or keywords[:2] == [None, None])
     return keywords.index("inputs") if "inputs" in keywords else 1
 
@@ -119,8 +126,8 @@ def make_leaf(script: Script, line: int) -> None:
         script.change(wrapper, lambda new: new.args[0].value)
         script.change(value, lambda new: fill(f"{code_of(wrapper.func)}({{}})", new))
         return
-    flagged = only([each for each in calls if "requires_grad" in map(_keyword, each.args)])
-    index = [_keyword(each) for each in flagged.args].index("requires_grad")
+    flagged = only([each for each in calls if "requires_grad" in map(keyword_of, each.args)])
+    index = [keyword_of(each) for each in flagged.args].index("requires_grad")
     script.change(flagged, lambda new: with_argument(new, index, "requires_grad", None))
     script.change(value, lambda new: fill("{}.requires_grad_()", new))
 
@@ -133,10 +140,6 @@ def _copied_by(call: cst.Call) -> cst.BaseExpression | None:
     return (
         method.value if isinstance(method, cst.Attribute) and method.attr.value in _COPIES else None
     )
-
-
-def _keyword(argument: cst.Arg) -> str | None:
-    return argument.keyword.value if argument.keyword else None
 
 
 def _reads_of_grad(script: Script, call: cst.Call) -> list[cst.Attribute]:

@@ -10,6 +10,9 @@ from gradclinic_worker.edits.rewriting.script import (
     code_of,
     descendants,
     expect,
+    is_code,
+    keyword_of,
+    method_of,
     only,
     require,
 )
@@ -63,7 +66,7 @@ def guard_for_backward(script: Script, span: Span, indices: list[int], template:
 def wrap_argument(script: Script, span: Span, keyword: str, position: int, template: str) -> None:
     arguments = expect(script.at(span), cst.Call).args
     require(not any(each.star for each in arguments))
-    named = [each for each in arguments if each.keyword and each.keyword.value == keyword]
+    named = [each for each in arguments if keyword_of(each) == keyword]
     placed = [each for each in arguments[position : position + 1] if not each.keyword]
     wrap_node(script, only(named or placed).value, template)
 
@@ -103,9 +106,7 @@ def unwrap(script: Script, span: Span) -> None:
         require(operands)
         inner = operands[0]
     arguments = node.args if isinstance(node, cst.Call) else ()
-    kept = [
-        each for each in arguments if each.keyword and each.keyword.value in ("dtype", "device")
-    ]
+    kept = [each for each in arguments if keyword_of(each) in ("dtype", "device")]
     moves = "".join(f".to({code_of(each.value)})" for each in kept)
     script.change(outermost, lambda _: fill("{}" + moves, script.changed(inner)))
     store = script.parent(outermost)
@@ -156,7 +157,7 @@ def set_argument(
     script: Script, span: Span, keyword: str, value: str | None, position: int
 ) -> None:
     call = expect(script.at(span), cst.Call)
-    names = [each.keyword.value if each.keyword else None for each in call.args]
+    names = list(map(keyword_of, call.args))
     index = names.index(keyword) if keyword in names else None
     if index is None and 0 <= position < len(names) and names[position] is None:
         require(not any(each.star for each in call.args[: position + 1]))
@@ -173,7 +174,7 @@ def set_argument(
 
 def rename_keyword(script: Script, span: Span, keyword: str, name: str) -> None:
     arguments = expect(script.at(span), cst.Call).args
-    given = only([each for each in arguments if each.keyword and each.keyword.value == keyword])
+    given = only([each for each in arguments if keyword_of(each) == keyword])
     script.change(given, lambda new: new.with_changes(keyword=cst.Name(name)))
 
 
@@ -243,7 +244,7 @@ def wrap_name(script: Script, line: int, name: str, template: str) -> None:
         node
         for node in descendants(getattr(action, "value", None) or action)
         if (node in variables or isinstance(node, cst.Attribute | cst.Subscript))
-        and code_of(node) == name
+        and is_code(node, name)
         and not _is_read_for_its_form(script, node)
     ]
     require(found)
@@ -258,10 +259,10 @@ def clone_reads(script: Script, line: int, name: str) -> None:
         for statement in script.siblings(script.statement_at(line))
         for node in descendants(statement)
         if isinstance(node, cst.Subscript)
-        and code_of(node.value) == name
+        and is_code(node.value, name)
         and getattr(script.parent(node), "target", None) is not node
         and not isinstance(script.parent(node), cst.Subscript)
-        and not code_of(script.parent(node) or node).endswith(".clone")
+        and method_of(script.parent(script.parent(node) or node)) != "clone"
     ]
     require(reads)
     for read in reads:
@@ -293,9 +294,7 @@ def wrap_stored(script: Script, line: int, template: str, item: str) -> None:
 
 
 def _is_storing(node: cst.CSTNode) -> bool:
-    if not isinstance(node, cst.Call) or not isinstance(node.func, cst.Attribute):
-        return False
-    return node.func.attr.value in _STORING_METHODS and bool(node.args)
+    return isinstance(node, cst.Call) and method_of(node) in _STORING_METHODS and bool(node.args)
 
 
 def _item_of(value: cst.BaseExpression, item: str) -> cst.BaseExpression:

@@ -1,6 +1,5 @@
 """Finds an idiom, however it is spelled and over however many lines, and says it another way."""
 
-import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +8,7 @@ import libcst as cst
 
 from gradclinic_worker.edits.rewriting.forms import Form, form_of
 from gradclinic_worker.edits.rewriting.precedence import parenthesise_children
-from gradclinic_worker.edits.rewriting.script import Script, code_of, descendants, require
+from gradclinic_worker.edits.rewriting.script import Script, code_of, descendants, is_code, require
 from gradclinic_worker.edits.rewriting.statements import assigned_names
 from gradclinic_worker.edits.rewriting.templates import fill
 
@@ -54,10 +53,10 @@ def _match(
         hole = code_of(fill("{}", pattern))
         if hole not in so_far.bound:
             return _Match({**so_far.bound, hole: node}, so_far.seen_through)
-        return so_far if _plain(so_far.bound[hole]) == _plain(node) else None
+        return so_far if _are_equal(so_far.bound[hole], node) else None
     wanted = form_of(pattern, _PATTERN_MODULES)
     if wanted is None:
-        return so_far if _plain(pattern) == _plain(node) else None
+        return so_far if _are_equal(pattern, node) else None
     if isinstance(node, cst.Name) and (store := _definition(script, node)) is not None:
         inner = _Match(so_far.bound, {**so_far.seen_through, node: store})
         return _match(script, pattern, store.value, inner)
@@ -146,10 +145,10 @@ def _is_hole(node: cst.CSTNode) -> bool:
     return isinstance(node, cst.Name) and len(node.value) == 1 and node.value in "ABDNPX"
 
 
-def _plain(node: cst.BaseExpression) -> str | float:
-    if isinstance(node, cst.Integer | cst.Float):
-        return float(node.evaluated_value)
-    return ast.dump(ast.parse(f"({code_of(node)})"))
+def _are_equal(one: cst.BaseExpression, other: cst.BaseExpression) -> bool:
+    if isinstance(one, cst.Integer | cst.Float) and isinstance(other, cst.Integer | cst.Float):
+        return one.evaluated_value == other.evaluated_value
+    return is_code(one, code_of(other))
 
 
 class _Filler(cst.CSTTransformer):

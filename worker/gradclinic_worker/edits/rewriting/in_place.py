@@ -10,7 +10,14 @@ from gradclinic_worker.edits.rewriting.expressions import (
     set_argument,
     spell_out,
 )
-from gradclinic_worker.edits.rewriting.script import Script, code_of, descendants, expect, require
+from gradclinic_worker.edits.rewriting.script import (
+    Script,
+    code_of,
+    descendants,
+    expect,
+    keyword_of,
+    require,
+)
 
 _ONLY_IN_PLACE = ("copy_", "fill_", "zero_", "normal_", "uniform_", "fill_diagonal_")
 
@@ -31,7 +38,7 @@ def out_of_place(script: Script, span: Span) -> None:
     if isinstance(call.func, cst.Attribute) and call.func.attr.value in _ONLY_IN_PLACE:
         _clone_first(script, call.func.value)
         return
-    if any(each.keyword and each.keyword.value == "inplace" for each in call.args):
+    if any(keyword_of(each) == "inplace" for each in call.args):
         set_argument(script, span, "inplace", None, -1)
     else:
         name = expect(call.func, cst.Attribute).attr.value

@@ -1,7 +1,5 @@
 """Edits of a model's layers and hooks."""
 
-import re
-
 import libcst as cst
 
 from gradclinic_worker.edits.rewriting.expressions import Span, followed_by
@@ -11,7 +9,10 @@ from gradclinic_worker.edits.rewriting.script import (
     code_of,
     descendants,
     expect,
+    is_code,
+    may_return,
     only,
+    plain_code,
     require,
 )
 from gradclinic_worker.edits.rewriting.templates import fill
@@ -58,13 +59,12 @@ def make_in_constructor(script: Script, span: Span, sizes: list[int]) -> None:
     name = code_of(expect(store, cst.Assign).targets[0].target) if is_kept else ""
     if name.startswith("self."):
         _remove_with_guard(script, script.statement_of(store))
-        body = descendants(constructor)
-        script.removed.update(
-            script.statement_of(n) for n in body if code_of(n) == f"{name} = None"
-        )
+        stores = (each for each in descendants(constructor) if isinstance(each, cst.Assign))
+        unset = (each for each in stores if plain_code(each) == f"{name} = None")
+        script.removed.update(map(script.statement_of, unset))
     else:
         name = f"self.{code_of(call.func).rpartition('.')[2].lower()}"
-        while re.search(rf"{re.escape(name)}\b", script.module.code):
+        while any(isinstance(e, cst.Attribute) and is_code(e, name) for e in script.nodes):
             name += "_"
         script.change(call, lambda _: cst.parse_expression(name))
     script.after[last].append(_assignment(name, layer))
@@ -89,10 +89,8 @@ def remove_hook(script: Script, line: int) -> None:
     script.change(
         registering, lambda new: cst.Assign([cst.AssignTarget(cst.Name("handle"))], new.value)
     )
-    returns = any(isinstance(each, cst.Return) for each in descendants(last))
-    (script.before if returns else script.after)[last].append(
-        cst.parse_statement("handle.remove()")
-    )
+    places = script.before if may_return(last) else script.after
+    places[last].append(cst.parse_statement("handle.remove()"))
 
 
 def _remove_with_guard(script: Script, statement: Statement) -> None:

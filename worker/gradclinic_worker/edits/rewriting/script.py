@@ -61,6 +61,30 @@ def plain_code(node: cst.CSTNode) -> str:
     return ast.unparse(tree)
 
 
+def is_code(node: cst.CSTNode, code: str) -> bool:
+    """Whether it is that expression, with whatever layout, brackets and quotes."""
+    if not isinstance(node, cst.BaseExpression) or isinstance(node, cst.StarredElement):
+        return False
+    own, other = (ast.dump(ast.parse(f"({each})")) for each in (code_of(node), code))
+    return own == other
+
+
+def keyword_of(argument: cst.Arg) -> str | None:
+    return argument.keyword.value if argument.keyword else None
+
+
+def method_of(node: cst.CSTNode | None) -> str:
+    """`step` for `a.b.step()`. Empty for anything that is no call of an attribute."""
+    match node:
+        case cst.Call(func=cst.Attribute(attr=name)):
+            return name.value
+    return ""
+
+
+def may_return(statement: cst.CSTNode) -> bool:
+    return any(isinstance(each, cst.Return) for each in descendants(statement))
+
+
 @cache
 def _parsed(text: str) -> tuple[cst.Module, list[cst.CSTNode], dict[cst.CSTNode, cst.CSTNode]]:
     """The tree, its nodes in the order of the text, and their parents. All proposals share it."""

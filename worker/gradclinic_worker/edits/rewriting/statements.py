@@ -13,6 +13,7 @@ from gradclinic_worker.edits.rewriting.script import (
     code_of,
     descendants,
     expect,
+    may_return,
     only,
     plain_code,
     require,
@@ -32,7 +33,7 @@ def after_gradients(script: Script, line: int, statement: str) -> None:
     own = script.statement_at(line)
     later = script.siblings(own)[script.siblings(own).index(own) :]
     last = [each for each in later if each is own or _USES_GRADIENTS.search(plain_code(each))][-1]
-    require(not any(isinstance(each, cst.Return) for each in descendants(last)))
+    require(not may_return(last))
     script.after[last].append(cst.parse_statement(statement))
 
 

@@ -8,6 +8,8 @@ from gradclinic_worker.edits.rewriting.script import (
     code_of,
     descendants,
     expect,
+    is_code,
+    method_of,
     plain_code,
     require,
 )
@@ -49,7 +51,7 @@ def stay_in_torch(script: Script, line: int) -> None:
         is_passed_on = assigned_names(script, each) or plain_code(each).startswith("return")
         if not (is_start or (is_passed_on and script.names_in(each) & outside)):
             continue
-        exits = {call for call in calls if _method_of(call) in _EXITS}
+        exits = {call for call in calls if method_of(call) in _EXITS}
         for call in exits:
             script.change(call, _without_exit)
         fed = [c for c in calls if script.names_in(c) & outside or exits & set(descendants(c))]
@@ -89,10 +91,10 @@ def _stacked(items: cst.BaseExpression, function: str) -> cst.BaseExpression:
         items, function = items.with_changes(elements=elements), "stack" if has_rows else function
     elif isinstance(items, cst.ListComp):
         items = items.with_changes(elt=_without_exit(items.elt))
-        if code_of(items) == "[{0} for {0} in {1}]".format(
-            code_of(items.elt), code_of(items.for_in.iter)
-        ):
-            items = items.for_in.iter if isinstance(items.for_in.iter, cst.Name) else items
+        item, source = items.elt, items.for_in.iter
+        if isinstance(item, cst.Name) and isinstance(source, cst.Name):
+            is_copy = is_code(items, f"[{item.value} for {item.value} in {source.value}]")
+            items = source if is_copy else items
     return fill(f"torch.{function}({{}})", items)
 
 
@@ -132,13 +134,8 @@ def _function_of(call: cst.Call, module: str) -> str:
     return name.removeprefix(f"{module}.") if name.startswith(f"{module}.") else ""
 
 
-def _method_of(node: cst.CSTNode) -> str:
-    is_method = isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute)
-    return code_of(expect(node, cst.Call).func).rpartition(".")[2] if is_method else ""
-
-
 def _without_exit(node: cst.BaseExpression) -> cst.BaseExpression:
-    while _method_of(node) in _ON_THE_WAY_OUT:
+    while method_of(node) in _ON_THE_WAY_OUT:
         node = expect(expect(node, cst.Call).func, cst.Attribute).value
     return node.value if isinstance(node, cst.Attribute) and node.attr.value == "data" else node
 

@@ -145,7 +145,7 @@ def _spare_weights(trial: Trial, leaves: list[LeafFact]) -> int:
     """A library's model may have a layer that this script has no use for, such as BERT's pooler."""
     fed = {tuple(leaf.made) for leaf in leaves if _gets_gradient(leaf)}
     spare = sum(tuple(leaf.made) in fed for leaf in leaves if not _gets_gradient(leaf))
-    is_from_library = any(map(trial.run.outline.may_have, ("transformers", "torchvision", "timm")))
+    is_from_library = trial.run.outline.imports("transformers", "torchvision", "timm")
     return spare if is_from_library and spare <= _MAX_SPARE_WEIGHTS else 0
 
 

@@ -10,7 +10,7 @@ import time
 from typing import Any, get_args
 
 from gradclinic_worker.catalog import described_problems
-from gradclinic_worker.catalog.details import NO_PARENT_FOLDER
+from gradclinic_worker.catalog.details import ABOUT_BATCH_SIZE, NO_PARENT_FOLDER
 from gradclinic_worker.catalog.graphs import BACKWARD_TWICE, NO_HISTORY, NOT_SCALAR, OVERWRITTEN
 from gradclinic_worker.catalog.matching import decode_message, is_same_error
 from gradclinic_worker.catalog.shapes import INVALID_VIEW
@@ -185,7 +185,7 @@ class _Search:
 def _misfit(message: str) -> dict[str, str]:
     """Only a misfit of features counts. Others may come from the batch, whose size is a guess."""
     decoded = decode_message(message)
-    parts = decoded.parts if decoded and "batch_size" not in message else {}
+    parts = decoded.parts if decoded and not ABOUT_BATCH_SIZE.search(message) else {}
     return parts if "wanted" in parts or parts.get("shape", "").startswith("-1") else {}
 
 

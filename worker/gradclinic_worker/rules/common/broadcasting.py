@@ -2,7 +2,6 @@
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import tracing
-from gradclinic_worker.analysis.learning import source_of
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import NOWHERE
 from gradclinic_worker.source.outline import Outline
@@ -67,7 +66,7 @@ def _row_and_column(table: Step) -> list[Step]:
 def _spans_a_grid(table: Step) -> bool:
     """Thresholds or bin centres, which are as many as the samples only by chance."""
     row, column = _row_and_column(table)
-    made = tracing.birth_of(row)
+    made = tracing.creation_of(row)
     is_grid = row.is_parameter or made.verb in ("linspace", "logspace")
     return is_grid and made not in column.ancestors()
 
@@ -79,8 +78,8 @@ def _spans_outputs(table: Step) -> bool:
 
 
 def _sources(table: Step) -> set[Step]:
-    through = frozenset((*_ADDS_AN_AXIS, "squeeze", "flatten"))
-    return {source_of(each, through) for each in table.inputs if each.size > 1}
+    through = (*_ADDS_AN_AXIS, "squeeze", "flatten")
+    return {tracing.source_of(each, through) for each in table.inputs if each.size > 1}
 
 
 def is_of_sets(table: Step, steps: list[Step]) -> bool:

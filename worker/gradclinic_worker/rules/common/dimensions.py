@@ -23,6 +23,6 @@ def call_of(context: Context, step: Step) -> Node:
 
 
 def with_dim(call: Node, dim: int) -> edits.Edit:
-    numbers = (e for e in call.arguments if e.code.lstrip("-").isdigit())
+    numbers = (e for e in call.arguments if e.integer is not None)
     given = call.keyword("dim") or call.keyword("axis") or first(numbers)
     return edits.Replace(given, str(dim)) if given else edits.SetArgument(call, "dim", str(dim))

@@ -76,7 +76,7 @@ def _fit_state(context: Context, lineage: Lineage, data: list[Step]) -> list[Pro
     found = context.failed_with(STATE_SHAPE)
     if layer is None or found is None or len(sizes := found["needed"].split(", ")) != 3:
         return []
-    births = {step: tracing.birth_of(step) for step in data}
+    births = {step: tracing.creation_of(step) for step in data}
     states = [made for made in births.values() if made.verb in ("zeros", "new_zeros")]
     given = next((step.name for step, made in births.items() if made not in states), None)
     batch = f"{given}.size({int('batch_first=True' not in layer.text)})"
@@ -130,7 +130,7 @@ def _fit_short_batch(context: Context, data: list[Step]) -> list[Proposal]:
     if len(data) != 2 or not context.run.memory_facts.backwards:
         return []
     short, full = sorted(data, key=lambda step: (step.shape or [0])[0])
-    made = tracing.birth_of(full)
+    made = tracing.creation_of(full)
     size = first(first(context.outline.on_line(made.at).calls(*_FILLERS)).arguments)
     size = first(size.children) if size.kind in ("list", "tuple") else size
     if not size.name or not short.shape or short.shape[:1] == (full.shape or [])[:1]:

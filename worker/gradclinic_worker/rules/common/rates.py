@@ -112,9 +112,9 @@ def _name_of(number: Node) -> str:
     """Of the variable, keyword, parameter, key or command-line option that gets it."""
     owner = number.parent
     if owner.kind == "assignment":
-        return owner.target.word or owner.target.code
+        return owner.target.word or owner.target.part("slice").text
     if owner.kind == "keyword":
-        return first(owner.parent.arguments).code if owner.word == "default" else owner.word
+        return first(owner.parent.arguments).text if owner.word == "default" else owner.word
     if owner.kind == "dict":
         return owner.entries.get(number, NOTHING).text
     if number.role == "defaults":

@@ -13,11 +13,9 @@ _MAX_DEPTH = 4
 
 def values_of(outline: Outline, *names: str) -> list[Node]:
     """Given as `name=x`, `config.name = x`, `{"name": x}` or `batch["name"] = x`."""
-    if not any(map(outline.may_have, names)):
-        return []
     found = [each.value for each in outline.find("keyword", *names)]
     stores = [each for each in outline.find("attribute", *names) if each.value.name != "self"]
-    for key in (each for each in outline.find("text") if each.text in names):
+    for key in outline.strings(*names):
         if key.role == "keys":
             found += [value for value, own in key.parent.entries.items() if own is key]
         elif key.role == "slice":
@@ -60,7 +58,7 @@ def number_of(outline: Outline, value: Node) -> int | None:
     """Of a whole number that is written out, there or where its variable is assigned."""
     if value.name:
         value = definition_of(outline, value).value
-    return int(value.word) if value.kind == "constant" and value.word.isdecimal() else None
+    return value.integer
 
 
 def place_to_edit(outline: Outline, value: Node) -> Node:

@@ -15,7 +15,7 @@ from gradclinic_worker.trace.lineage import Step
 
 def made_once(parameters: Iterable[Step]) -> list[Proposal]:
     """For the parameters of one layer. Its weight tells the sizes that it was made with."""
-    weight = max(map(tracing.birth_of, parameters), key=lambda step: len(step.shape or ()))
+    weight = max(map(tracing.creation_of, parameters), key=lambda step: len(step.shape or ()))
     sizes = (weight.shape or [])[:2]
     if (weight.layer or "").startswith(("Linear", "Conv1", "Conv2", "Conv3")):
         sizes.reverse()

@@ -23,7 +23,7 @@ class Suspect:
 
     @property
     def made_at(self) -> Location:
-        return last_of(self.leaf.made) or tracing.birth_of(self.step).at
+        return last_of(self.leaf.made) or tracing.creation_of(self.step).at
 
 
 def names_of(suspects: list[Suspect]) -> str:

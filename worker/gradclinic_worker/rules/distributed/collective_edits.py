@@ -51,11 +51,8 @@ def _joining(context: Context, call: Collective, divergence: Divergence) -> Iter
 
 def _voting(context: Context, divergence: Divergence) -> Iterator[Proposal]:
     """All leave or skip if any would. Objects are gathered, as they need no device."""
-    block, test, package = (
-        divergence.block,
-        divergence.block.part("test"),
-        models.package_name(context),
-    )
+    block, package = divergence.block, models.package_name(context)
+    test = block.part("test")
     if block.role == "orelse" or test.has("votes*"):
         return
     votes = context.outline.unused_name("votes")

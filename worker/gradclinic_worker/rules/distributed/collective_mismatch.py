@@ -141,7 +141,8 @@ def _diverged(
         title = f"An error that is caught here takes {others} past {call.name}."
         advice = "Let the error end the script, or let all ranks agree to skip the step."
     elif divergence.jump and (call.at in absent.facts.hits or divergence.jump.kind != "return"):
-        word = divergence.jump.code.split()[0].partition("(")[0]
+        jump = divergence.jump
+        word = jump.value.callee if jump.kind == "expression" else jump.kind
         at, label = block.at, "is not the same on every rank"
         title = f"The `{word}` here takes {others} past {call.name}, where the rest wait."
         advice = "Let all ranks decide together, for example with an `all_reduce` of the condition."

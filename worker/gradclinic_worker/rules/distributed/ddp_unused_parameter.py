@@ -127,9 +127,8 @@ def _explain(
 def _library_switch(context: Context) -> edits.SetArgument | None:
     """Where Lightning or transformers wraps the model, it has its own name for the option."""
     for call in context.outline.calls("Trainer"):
-        if (strategy := call.keyword("strategy")).kind == "text":
-            value = f"{strategy.code[:-1]}_find_unused_parameters_true{strategy.code[-1]}"
-            return edits.SetArgument(call, "strategy", value)
+        if strategy := call.keyword("strategy").text:
+            return edits.SetArgument(call, "strategy", f'"{strategy}_find_unused_parameters_true"')
     calls = context.outline.calls("*TrainingArguments")
     return edits.SetArgument(calls[0], "ddp_find_unused_parameters", "True") if calls else None
 
@@ -163,7 +162,7 @@ def _cut_behind(context: Context, parameters: list[ReplicaParameter]) -> graph_c
     for _, loss in lineage.losses() if lineage else ():
         for step in filter(tracing.is_cut, loss.ancestors()):
             behind = step.ancestors(through=lambda each: each is step or each.requires_grad)  # noqa: B023
-            if any(each.is_parameter and tracing.birth_of(each).at in made for each in behind):
+            if any(each.is_parameter and tracing.creation_of(each).at in made for each in behind):
                 return graph_cuts.explain(context, step, loss)
     return None
 

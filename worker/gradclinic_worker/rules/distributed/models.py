@@ -46,7 +46,7 @@ def wrapping_call(context: Context, model: Replica) -> Node:
     """Nothing if a library wraps the model."""
     call = context.outline.expression_at(model.made)
     imports = context.outline.find("import", _WRAPPERS[0])
-    aliases = [each.code.split()[-1] for each in imports]
+    aliases = [each.text for each in imports if each.text]
     return call if call.is_called(*_WRAPPERS, *aliases) else NOTHING
 
 

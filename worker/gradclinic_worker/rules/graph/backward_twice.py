@@ -279,8 +279,7 @@ def _shared_forward(context: Context, carrier: Carrier) -> Problem:
             "loss again before the second one."
         )
         title = (
-            f"{name_of(context, carrier)} is used in a second backward pass "
-            "after an "
+            f"{name_of(context, carrier)} is used in a second backward pass after an "
             "optimizer step."
         )
         return Problem("error", second.at, "second backward", title, advice)

@@ -9,7 +9,7 @@ from gradclinic_worker.model.location import Location
 from gradclinic_worker.rules.common import backward_calls
 from gradclinic_worker.rules.graph import other_losses
 from gradclinic_worker.rules.rule import Problem
-from gradclinic_worker.source.nodes import first
+from gradclinic_worker.source.nodes import Node, first
 from gradclinic_worker.source.outline import Outline
 from gradclinic_worker.trace.replays import Carrier
 
@@ -117,7 +117,7 @@ def _companions(outline: Outline, variable: str, backward: Location) -> list[str
         uses = [
             e for e in outline.find(None, name) if not e.is_stored and e.parent.word != "append"
         ]
-        is_reset = any(e.parent.word == "clear" or e.parent.part("slice").code == ":" for e in uses)
+        is_reset = any(e.parent.word == "clear" or _takes_all(e.parent) for e in uses)
         if (
             is_beside
             and not is_reset
@@ -125,6 +125,11 @@ def _companions(outline: Outline, variable: str, backward: Location) -> list[str
         ):
             clearings.append(f"{owner}{dot}{name}.clear()")
     return clearings
+
+
+def _takes_all(item: Node) -> bool:
+    """As in `del rewards[:]`."""
+    return item.part("slice").kind == "slice" and not item.part("slice").children
 
 
 def _resets(

@@ -76,7 +76,9 @@ def _without_branch(branch: Node) -> list[Proposal]:
         start, values = f"{name} =", [*map(_new_value, (*body, *other)), name][:2]
     else:
         return []
-    statement = f"{start} torch.where({test.code.replace('.item()', '')}, {', '.join(values)})"
+    items = [each for each in test.calls("item") if not each.receiver.calls("item")]
+    condition = test.code_with({each: each.receiver.operand_code for each in items})
+    statement = f"{start} torch.where({condition}, {', '.join(values)})"
     return [Proposal("Choose with `torch.where`", [edits.ReplaceBlock(branch.at, statement)])]
 
 

@@ -42,10 +42,10 @@ def check(context: Context) -> Iterator[Problem]:
     """
     if not context.failed_with(WRITTEN_LEAF):
         return
-    operands = context.failure_lineage.operands if context.failure_lineage else []
+    operands = context.failed_operands
     leaf = tracing.leaf_of(operands[0]) if operands else None
     name = context.name_of(leaf, "a leaf tensor") if leaf else "a leaf tensor"
-    made = tracing.birth_of(leaf) if leaf else None
+    made = tracing.creation_of(leaf) if leaf else None
     if leaf is not None and _collects_results(leaf, operands[1:]):
         edit = edits.SetArgument(leaf.stack, "requires_grad", None)
         yield Problem(

@@ -69,8 +69,7 @@ def check(context: Context) -> Iterator[Problem]:
 def _losses(context: Context) -> list[tuple[Step, Location]]:
     lineage: Lineage | None = context.audit_lineage
     if context.failed_with(NO_HISTORY, INPUT_WITHOUT_GRAD):
-        lineage = context.failure_lineage
-        return [(step, context.error_at) for step in (lineage.operands[:1] if lineage else [])]
+        return [(step, context.error_at) for step in context.failed_operands[:1]]
     if context.failed_with(BACKWARD_TWICE):
         # Without `create_graph`, the call also frees the graph, which may be what failed.
         is_freed_by_grad = context.carrier is not None and not context.carrier.first.accumulates

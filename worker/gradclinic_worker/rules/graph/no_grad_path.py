@@ -88,8 +88,7 @@ def check(context: Context) -> Iterator[Problem]:
 
 
 def _explain_error(context: Context) -> Problem:
-    lineage = context.failure_lineage
-    operands = lineage.operands if lineage else []
+    lineage, operands = context.failure_lineage, context.failed_operands
     dead = next((each for each in operands if not each.requires_grad), None)
     here = (context.error_at, "this tensor has no graph")
     if dead is None:
@@ -115,7 +114,7 @@ def _explain_error(context: Context) -> Problem:
         return Problem("error", *here, title, advice)
     return Problem(
         "error",
-        tracing.birth_of(source).at,
+        tracing.creation_of(source).at,
         "made without `requires_grad`",
         f"{context.name_of(source)} does not require grad, so no graph is recorded.",
         "Give the tensor `requires_grad=True` before you use it.",
@@ -124,7 +123,7 @@ def _explain_error(context: Context) -> Problem:
             Proposal(
                 "Make the tensor require grad", [edits.Wrap(step.stack, "{}.requires_grad_()")]
             )
-            for step in (source, tracing.birth_of(source))
+            for step in (source, tracing.creation_of(source))
             if not source.layer
         ],
     )

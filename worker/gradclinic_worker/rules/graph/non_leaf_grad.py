@@ -104,8 +104,7 @@ def check(context: Context) -> Iterator[Problem]:
 
 
 def _copied(context: Context) -> Problem:
-    operands = context.failure_lineage.operands if context.failure_lineage else []
-    step = next(filter(_is_computed, operands), None)
+    step = next(filter(_is_computed, context.failed_operands), None)
     locations = step.stack.locations if step else []
     stores = (at for at in locations[::-1] if "." in (context.outline.assigned_on(at) or ""))
     store = next(stores, NOWHERE)
@@ -128,8 +127,7 @@ def _is_computed(step: Step) -> bool:
 
 def _non_leaf(context: Context) -> tuple[Step, Location, str] | None:
     if context.failed_with(OPTIMIZED_NON_LEAF, FLAG_OF_NON_LEAF):
-        lineage = context.failure_lineage
-        step = next(filter(_is_computed, lineage.operands if lineage else []), None)
+        step = next(filter(_is_computed, context.failed_operands), None)
         return None if step is None else (step, context.error_at, "it cannot be optimized")
     is_warned = context.warned_with(GRAD_OF_NON_LEAF)
     if context.error is not None and not (is_warned and context.failed_with(ABOUT_NONE)):

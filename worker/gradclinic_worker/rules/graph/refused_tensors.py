@@ -65,7 +65,7 @@ def _given_to_numpy(context: Context) -> Problem:
 
 
 def _made_for_inference(context: Context) -> Problem:
-    operands = context.failure_lineage.operands if context.failure_lineage else []
+    operands = context.failed_operands
     behind = (step for each in operands if not each.requires_grad for step in each.ancestors())
     made = next((step.grad_off[1] for step in behind if step.grad_off), NOWHERE)
     names = (e for e in context.outline.find(None, "inference_mode") if e.name)

@@ -20,17 +20,8 @@ _BROKEN = """
     print(torch.autograd.grad(height, time))
 """
 _FIXED = _BROKEN.replace("    time = points[:, 0]\n", "").replace("time))", "points)[0][:, 0])")
-_SAME_VALUES = (
-    "getitem",
-    "view",
-    "reshape",
-    "flatten",
-    "squeeze",
-    "unsqueeze",
-    "float",
-    "double",
-    "to",
-)
+_RESHAPES = ("view", "reshape", "flatten", "squeeze", "unsqueeze")
+_SAME_VALUES = ("getitem", *_RESHAPES, "float", "double", "to")
 
 
 @rule(
@@ -50,8 +41,7 @@ def check(context: Context) -> Iterator[Problem]:
     """
     if not context.failed_with(UNUSED_INPUT):
         return
-    lineage = context.failure_lineage
-    operands = lineage.operands if lineage else []
+    lineage, operands = context.failure_lineage, context.failed_operands
     indices = lineage.failure.unreached if lineage and lineage.failure else []
     unused = [operands[index] for index in indices if index < len(operands)]
     here = (context.error_at, "asks for its gradient")
@@ -117,7 +107,7 @@ def _explain(context: Context, output: Step, unused: list[Step]) -> Problem:
         )
     return Problem(
         "error",
-        tracing.birth_of(first).at,
+        tracing.creation_of(first).at,
         "made here, and never used",
         f"The forward pass never uses {names}.",
         "Use the tensor in the forward pass, or remove it from the inputs.",

@@ -3,7 +3,8 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
-from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss, source_of
+from gradclinic_worker.analysis.learning import Loss
+from gradclinic_worker.analysis.tracing import KEEPS_VALUES, source_of
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import dimensions, hypotheses
 from gradclinic_worker.rules.common.hypotheses import change, example

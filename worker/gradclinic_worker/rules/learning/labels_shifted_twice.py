@@ -3,7 +3,8 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
-from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss
+from gradclinic_worker.analysis.learning import Loss
+from gradclinic_worker.analysis.tracing import KEEPS_VALUES
 from gradclinic_worker.rules.common import hypotheses
 from gradclinic_worker.rules.common.hypotheses import change
 from gradclinic_worker.rules.libraries import shifted_labels

@@ -184,7 +184,7 @@ def _shuffled_alone(context: Context, has_two_orders: bool) -> Iterator[_Found]:
         if is_flat and not picks and rows.name == draw.statement.target.name != "":
             yield NOTHING, draw, [change(summary, edits.Replace(draw, rows.code))]
         is_likely = has_two_orders if draw.word == "randperm" else is_flat
-        is_of_one = len({each.value.code for each in picks}) == 1
+        is_of_one = bool(picks) and all(each.value.is_like(picks[0].value) for each in picks)
         if is_likely and is_of_one and draw.is_called("*perm*") and _are_whole(picks):
             undone: Edit = edits.RenameCallee(draw, "arange")
             if [each.part("slice") for each in picks] == [draw]:

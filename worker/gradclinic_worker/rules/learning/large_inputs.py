@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.analysis.learning import is_on_its_way, source_of
+from gradclinic_worker.analysis.learning import is_on_its_way
+from gradclinic_worker.analysis.tracing import source_of
 from gradclinic_worker.edits import Edit
 from gradclinic_worker.rules.common import hypotheses
 from gradclinic_worker.rules.common.hypotheses import change, example

@@ -3,7 +3,8 @@ from dataclasses import replace
 
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
-from gradclinic_worker.analysis.learning import KEEPS_VALUES, Loss, source_of
+from gradclinic_worker.analysis.learning import Loss
+from gradclinic_worker.analysis.tracing import KEEPS_VALUES, source_of
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import dimensions, hypotheses
 from gradclinic_worker.rules.common.hypotheses import change, example
@@ -92,9 +93,7 @@ def _likelier_dims(step: Step, steps: list[Step]) -> list[int]:
     if len(shape) < 2:
         return []
     others = [n for n in range(len(shape) - 1, 0, -1) if n != dim and shape[n] > 1]
-    users = [
-        e for e in steps if e.inputs and source_of(e.inputs[0], frozenset(["dropout"])) is step
-    ]
+    users = [e for e in steps if e.inputs and source_of(e.inputs[0], ["dropout"]) is step]
     if shape[-1] > 1 and any(each.verb in _PRODUCTS for each in users):
         return others[:1] if dim != len(shape) - 1 else []
     is_summed_otherwise = any(

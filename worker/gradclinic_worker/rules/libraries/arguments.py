@@ -75,9 +75,7 @@ def _named_in(context: Context, message: str) -> Problem | None:
     words = re.findall(r"[\w/]+", message[:1000])
     names = [each for each in dict.fromkeys(words) if each in quoted or "_" in each]
     for name in names:
-        texts = [each for each in outline.find("text") if each.text == name]
-        given = [each for each in texts if _setting_of(each)]
-        if value := first(given):
+        if value := first(filter(_setting_of, outline.strings(name))):
             title = f"The library cannot use `{name}` for `{_setting_of(value)}`."
             problem = Problem("error", value.at, "refused", title, "")
             # The message lists the values that there are. One that is spelt much alike was meant.

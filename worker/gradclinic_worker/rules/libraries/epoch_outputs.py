@@ -18,10 +18,7 @@ _SUMMARIES = ("cat", "concat*", "*stack", "*ensor", "*array", "sum", "mean", "*_
 
 
 def never_emptied(context: Context) -> Problem | None:
-    outline = context.outline
-    if not (context.ran_through and any(map(outline.may_have, ("_epoch_end", _ENDINGS[1])))):
-        return None
-    for ending in outline.find("def", *_ENDINGS):
+    for ending in context.outline.find("def", *_ENDINGS) if context.ran_through else ():
         methods = (e for e in ending.siblings if not e.is_called("__init__", "on_*_epoch_*"))
         filled = [
             use

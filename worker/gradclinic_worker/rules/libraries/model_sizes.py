@@ -5,6 +5,7 @@ import re
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.catalog.details import ABOUT_CHANNELS, ABOUT_IMAGE_SIZE
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import operands, settings
 from gradclinic_worker.rules.rule import Problem
@@ -15,7 +16,7 @@ _TOKENS = ("vocab_size",)
 _POSITIONS = ("max_position_embeddings", "n_positions", "max_target_positions")
 _SEGMENTS = ("type_vocab_size",)
 _TABLES = {r"position|\bwpe\b": _POSITIONS, r"token_type": _SEGMENTS, r"": _TOKENS}
-_INPUT_SIZES = {r"channel": ("num_channels",), r"image size": ("image_size",), r"": _POSITIONS}
+_INPUT_SIZES = {ABOUT_CHANNELS: ("num_channels",), ABOUT_IMAGE_SIZE: ("image_size",)}
 _PENALTY = 1.0
 
 
@@ -61,7 +62,8 @@ def position_too_large(context: Context, problem: Problem) -> Problem | None:
         return None
     value = settings.value_for(context.outline, context.error_at, *_POSITIONS)
     size = settings.number_of(context.outline, value)
-    if size is None or size > high or "position" not in error.frames[-1].code:
+    library_line = error.frames[-1].code
+    if size is None or size > high or "position" not in library_line:
         return None
     problem.title = f"The model has {size} positions, and it needs position {high}."
     return _with_value(context, problem, value, high + 1)
@@ -96,7 +98,7 @@ def input_of_another_size(context: Context) -> Problem | None:
     found = re.findall(r"\((\d{1,9})\)", message) or re.findall(r"\b\d{1,9}\b", message)
     if len(sizes := set(map(int, found))) != 2:
         return None
-    names = next(names for words, names in _INPUT_SIZES.items() if re.search(words, message))
+    names = next((names for e, names in _INPUT_SIZES.items() if e.search(message)), _POSITIONS)
     for value in settings.values_of(outline, *names):
         size = settings.number_of(outline, value)
         if size in sizes and (names != _POSITIONS or size == min(sizes)):

@@ -7,7 +7,7 @@ from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import returns, settings
 from gradclinic_worker.rules.rule import Problem
-from gradclinic_worker.source.nodes import Node, first
+from gradclinic_worker.source.nodes import NOTHING, Node, first
 
 _FETCHER = "torch/utils/data/_utils/fetch.py"
 _PAD = "Give them one size, or give the loader a `collate_fn` that pads them."
@@ -52,12 +52,12 @@ def length_too_large(context: Context) -> Problem | None:
         offset = _beyond(key, index)
         if offset is None or not item.value.name:
             continue
-        wanted = f"len({item.value.code})" + (f" - {offset}" if offset else "")
+        wanted = f"len({item.value.code})" + (f" - {offset.operand_code}" if offset else "")
         title = f"The loader asks for a sample that is past the end of `{item.value.code}`."
         problem = Problem("error", length.at, "promises too many samples", title, "")
         problem.related = [(at, "fails here"), (context.run.errors_as_raised[0].at, "loads them")]
         problem.explanation = f"`__len__` must be at most `{wanted}`."
-        if length.code == wanted:
+        if _is_length(length, item.value, offset):
             continue
         if offset or length.uses(item.value.name) or length.kind == "constant":
             edit = edits.Replace(length, wanted)
@@ -68,12 +68,20 @@ def length_too_large(context: Context) -> Problem | None:
     return None
 
 
-def _beyond(key: Node, index: str) -> str | None:
-    """`n` for `index + n`, and empty for `index` itself."""
+def _is_length(length: Node, data: Node, offset: Node) -> bool:
+    """Whether it is `len(data) - offset`, or `len(data)` where there is no offset."""
+    if offset and not (length.word == "-" and length.part("right").is_like(offset)):
+        return False
+    call = length.part("left") if offset else length
+    return call.callee == "len" and first(call.arguments).is_like(data)
+
+
+def _beyond(key: Node, index: str) -> Node | None:
+    """`n` for `index + n`, and `NOTHING` for `index` itself."""
     if key.name == index:
-        return ""
+        return NOTHING
     is_sum = key.word == "+" and key.part("left").name == index
-    return key.part("right").code if is_sum else None
+    return key.part("right") if is_sum else None
 
 
 def sample_with_history(context: Context) -> Problem | None:

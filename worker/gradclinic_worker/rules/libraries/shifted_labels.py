@@ -29,7 +29,7 @@ def shifted_before_the_model(context: Context) -> Problem | None:
     changes: list[edits.Edit] = []
     if shift.part("lower").word == "1" and not shift.part("upper"):
         item = first(each for each in shift.ancestors() if each.kind == "item")
-        changes.append(edits.Replace(item, item.code.replace(shift.code, ":-1")))
+        changes.append(edits.Replace(item, item.code_with({shift: ":-1"})))
     if tokens and tokens.statement is labels.statement:
         changes.append(edits.Replace(labels, tokens.code))
     return Problem(

@@ -106,7 +106,7 @@ def loss_is_no_tensor(context: Context) -> Problem | None:
             at, changes = first(exits).at or at, [edits.Unwrap(each) for each in exits]
         elif result.type == "dict" and loss is None and function.name == "training_step":
             title, advice = "a dict without the key `loss`", "Give the loss that key."
-            keys = [each for each in value.parts("keys") if "loss" in each.code]
+            keys = [each for each in value.parts("keys") if "loss" in each.text]
             changes = [edits.Replace(each, '"loss"') for each in keys if len(keys) == 1]
         elif result.type == "tuple" or (result.type, function.name) == ("NoneType", "compute_loss"):
             title, advice = f"a `{result.type}`, and not the loss", "Return the loss alone."

@@ -12,7 +12,7 @@ _USUAL_SHARE = 0.1
 
 def warm_up_never_ends(context: Context) -> Problem | None:
     run, outline = context.run, context.outline
-    if run.outcome != "ok" or run.was_stopped or not outline.may_have("warmup"):
+    if run.outcome != "ok" or run.was_stopped or not outline.mentions("*warmup*"):
         return None
     value = first(settings.values_of(outline, "warmup_steps", "num_warmup_steps"))
     value = value or first(e for c in outline.calls("get_*_with_warmup") for e in c.arguments[1:])

@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import non_finite, tracing
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.analysis.learning import source_of
 from gradclinic_worker.catalog.details import ABOUT_BAD_VALUES, NUMPY_BAD_VALUE, NUMPY_ZERO_BY_ZERO
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.model.report import Figure
@@ -57,6 +56,7 @@ _DOMAINS = {
 }
 _KEEPS_SIGN = {"add", "mul", "getitem", "unbind", "chunk", "split", *tracing.RESHAPES}
 _RECTIFIERS = ("relu", "relu6", "hardtanh", "clamp", "clamp_min", "clip")
+_INFINITY = ("*inf*", "*Inf*", "*INF*")
 _POSITIVE = "F.softplus({})"
 _ENTRIES = ("lift_fresh", "tensor", "as_tensor")
 
@@ -269,7 +269,7 @@ def _of_too_few(context: Context, culprit: Step) -> list[Proposal]:
 
 def _is_masked(step: Step) -> bool:
     factors = step.inputs * (step.verb == "mul")
-    sources = (source_of(each, tracing.CASTS) for each in factors)
+    sources = (tracing.source_of(each, tracing.CASTS) for each in factors)
     return any(not each.dtype.startswith(("float", "bfloat")) for each in sources)
 
 
@@ -277,7 +277,8 @@ def _proposals(context: Context, path: list[Step], culprit: Step) -> list[Propos
     source = path[-1]
     if source is not culprit and "softmax" in culprit.verb:
         signs = context.outline.on_line(source.at).find(None, "-", "float")
-        mask = first(each for each in signs if "inf" in each.code.lower() and not each.part("left"))
+        infinite = (e for e in signs if e.mentions(*_INFINITY))
+        mask = first(each for each in infinite if not each.part("left"))
         edit: edits.Edit = edits.Replace(mask, "-1e9")
         return [Proposal("Mask with a large finite number", [edit])]
     for warning in context.warned_with(NUMPY_ZERO_BY_ZERO) if culprit.verb in _ENTRIES else ():

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.analysis.learning import source_of
 from gradclinic_worker.catalog.details import BAD_PARAMETER, NOT_PROBABILITIES
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import Location
@@ -51,7 +50,10 @@ def _in_loss(context: Context, is_target: bool) -> Iterator[Problem]:
     given, span = lineage.operands[is_target], lineage.failure.ranges[is_target]
     if span is None or span.low is None or span.high is None or given.values:
         return
-    source, what = source_of(given, _KEEPS_VALUES), "targets" if is_target else "probabilities"
+    source, what = (
+        tracing.source_of(given, _KEEPS_VALUES),
+        "targets" if is_target else "probabilities",
+    )
     problem = Problem(
         "error",
         source.at or context.error_at,
@@ -164,5 +166,5 @@ def _in_distribution(context: Context, name: str, kind: str, constraint: str) ->
 
 
 def _are_scores(lineage: Lineage) -> bool:
-    sources = (source_of(each, _KEEPS_VALUES) for each in lineage.operands)
+    sources = (tracing.source_of(each, _KEEPS_VALUES) for each in lineage.operands)
     return any(_is_raw(each) or each.verb == "log_softmax" for each in sources)

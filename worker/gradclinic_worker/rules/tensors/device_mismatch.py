@@ -55,7 +55,7 @@ def check(context: Context) -> Iterator[Problem]:
         yield _needs_host(context)
     if not context.failed_with(ABOUT_DEVICES):
         return
-    operands = context.failure_lineage.operands if context.failure_lineage else []
+    operands = context.failed_operands
     on_host = [each for each in operands if each.device == "cpu"]
     # Lengths and 0-dim tensors may be on the CPU, so they come under suspicion last.
     cpu_tensors = (
@@ -269,8 +269,8 @@ def _needs_host(context: Context) -> Problem:
             changes = [edits.WrapArgument(failure.stack, "lengths", 1, "{}.cpu()")]
     elif calls := context.outline.on_line(at).calls("numpy"):
         changes = [edits.Wrap(each.receiver, "{}.cpu()") for each in calls]
-    elif context.failure_lineage:  # a library made an array of it
-        names = [each.name for each in context.failure_lineage.operands if each.name]
+    else:  # a library made an array of it
+        names = [each.name for each in context.failed_operands if each.name]
         changes = [edits.WrapName(at, name, "{}.cpu()") for name in names]
     return Problem(
         "error",

@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import tracing
 from gradclinic_worker.analysis.context import Context
-from gradclinic_worker.analysis.learning import source_of
 from gradclinic_worker.catalog.details import ABOUT_INDICES
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.rules.common import operands
@@ -74,7 +73,7 @@ def _explain(context: Context, lineage: Lineage, index: Step, span: ValueSummary
     low, high = int(span.low or 0), int(span.high or 0)
     if low == _IGNORED and operands.is_loss(lineage):
         low = 0
-    source = source_of(index, tracing.MOVES_VALUES | {"pad_sequence"})
+    source = tracing.source_of(index, tracing.MOVES_VALUES | {"pad_sequence"})
     name = context.name_of(index, "the indices")
     weight = None
     size = None
@@ -96,7 +95,7 @@ def _explain(context: Context, lineage: Lineage, index: Step, span: ValueSummary
         unit = "outputs" if operands.is_loss(lineage) else "rows"
         return Problem(
             "error",
-            tracing.birth_of(weight).at,
+            tracing.creation_of(weight).at,
             f"{size} {unit}: 0 to {size - 1}",
             f"This layer has {size} {unit}, but it is given the index {high}.",
             f"If the indices are right, the layer needs a size of at least {high + 1}.",
@@ -109,7 +108,7 @@ def _explain(context: Context, lineage: Lineage, index: Step, span: ValueSummary
         if counts_from_one
         else operands.torch_says(context)
     )
-    related = [(tracing.birth_of(weight).at, f"made with size {size}")] if weight else []
+    related = [(tracing.creation_of(weight).at, f"made with size {size}")] if weight else []
     title = f"The values of {name} go from {low} to {high}, which is out of range."
     problem = Problem("error", source.at or context.error_at, made_here[1], title, advice)
     problem.related = related
@@ -127,7 +126,7 @@ def _explain(context: Context, lineage: Lineage, index: Step, span: ValueSummary
 def _enlarged(context: Context, weight: Step, more: int) -> list[Proposal]:
     if weight.layer not in ("Embedding", "EmbeddingBag", "Linear"):
         return []
-    made, position = tracing.birth_of(weight).stack, int(weight.layer == "Linear")
+    made, position = tracing.creation_of(weight).stack, int(weight.layer == "Linear")
     edit = edits.WrapOperand(made, position, f"{{}} + {more}")
     calls = context.outline.calls("*unique", "set")
     counts = [each.at for each in calls if each.word != "set" or each.parent.word == "len"]

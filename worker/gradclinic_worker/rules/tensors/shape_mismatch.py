@@ -135,7 +135,7 @@ def _wrong_layer(context: Context, lineage: Lineage, data: list[Step]) -> Proble
     source = _shaped_by(data[0])
     related = [(source.at, f"the input gets its shape here: {format_shape(source.shape)}")]
     if layer is None:
-        weight = tracing.birth_of(weights[0])
+        weight = tracing.creation_of(weights[0])
         title = (
             f"{context.name_of(weights[0], 'this weight')} has shape "
             f"{format_shape(weight.shape)}, which does not fit an input of {format_shape(shape)}."

@@ -17,7 +17,7 @@ def find(context: Context) -> Iterator[Problem]:
 
 def _converted_parameters(context: Context) -> Iterator[Problem]:
     """A conversion that changes nothing returns the parameter itself."""
-    if not context.outline.may_have("Parameter"):
+    if not context.outline.has("Parameter"):
         return
     has_gpu = context.run.device.kind != "none" and context.run.device.is_offered
     conversions = ("double", "half", "bfloat16", *("cuda",) * has_gpu)
@@ -25,13 +25,10 @@ def _converted_parameters(context: Context) -> Iterator[Problem]:
         store = context.outline.statement_at(at)
         made, verb = store.value.receiver, store.value.word
         is_converted = verb in conversions and not made.has("dtype", "device", verb, "from_numpy")
-        if store.target.value.name == "self" and made.word == "Parameter" and is_converted:
-            values = first(made.arguments)
-            converted = values.code if values.kind in ("call", "name") else f"({values.code})"
-            conversion = store.value.code.removeprefix(made.code)
-            edit = edits.Replace(
-                store.value, made.code.replace(values.code, converted + conversion)
-            )
+        values = first(made.arguments if made.word == "Parameter" else ())
+        if store.target.value.name == "self" and values and is_converted:
+            converted = store.value.code_with({made: values.operand_code})
+            edit = edits.Replace(store.value, made.code_with({values: converted}))
             yield Problem(
                 "warning",
                 at,
@@ -47,7 +44,7 @@ def _converted_parameters(context: Context) -> Iterator[Problem]:
 def _checkpoints_without_graph(context: Context) -> Iterator[Problem]:
     """A script that only predicts needs no graph, so this one must ask about gradients."""
     outline = context.outline
-    if not outline.may_have("checkpoint"):
+    if not outline.has("*checkpoint*"):
         return
     if all(each.is_stored for each in outline.find("attribute", "requires_grad", "grad_fn")):
         return

@@ -45,8 +45,8 @@ def check(context: Context) -> Iterator[Problem]:
     it makes the decoder's input itself.
     """
     outline = context.outline
-    may_be_such_a_model = outline.may_have("transformers") or outline.may_have("attention_mask")
-    if not (may_be_such_a_model and outline.may_have("label")):  # this only spares a replay
+    may_be_such_a_model = outline.imports("transformers") or outline.mentions("*attention_mask*")
+    if not (may_be_such_a_model and outline.mentions("*label*")):  # this only spares a replay
         return
     batches = token_batches.first_ones(context)
     padded = [each for each in batches if each.counted_padding is not None]
@@ -96,7 +96,8 @@ def _counts_padding(outline: Outline, batch: TokenBatch, share: float) -> Proble
     masking = _masking(outline)
     for test in masking.find("comparison", "==", "!="):  # it may choose the wrong ones
         opposite = "!=" if test.word == "==" else "=="
-        changes.insert(0, edits.Replace(test, test.code.replace(test.word, opposite, 1)))
+        left, right = (each.operand_code for each in test.children[:2])
+        changes.insert(0, edits.Replace(test, f"{left} {opposite} {right}"))
     return Problem(
         "warning",
         masking.at or labels.at or batch.stack.at,
