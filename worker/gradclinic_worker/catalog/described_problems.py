@@ -46,7 +46,7 @@ DESCRIBED_PROBLEMS = (
         "If this result goes into the loss, the softmax or the sigmoid is applied twice.",
         "`CrossEntropyLoss` and `BCEWithLogitsLoss` apply it themselves, so the model learns very "
         "slowly. To check, print the values that the loss gets. If all are between 0 and 1, pass "
-        "the raw scores instead.",
+        "the logits instead.",
         suspects=(
             Suspect(
                 r"^return .*(?<!log_)softmax\(|Sequential\(.*\bSoftmax\([^()]*\)\)$",
@@ -69,7 +69,7 @@ DESCRIBED_PROBLEMS = (
         r"(?i)grad\w*[^.?]{0,60}\b(?:zeros?|0)\b(?!\.\d*[1-9])|\bzero grad(?:ient)?s\b",
         "If this line gives exactly 0 or 1, no gradient gets past it.",
         "Large inputs push a softmax or a sigmoid to 0 and 1, where its slope is 0. To check, "
-        "print its result. Scale the inputs to about 1, and use a loss that takes the raw scores.",
+        "print its result. Scale the inputs to about 1, and use a loss that takes the logits.",
         suspects=(
             Suspect(r"(?i)(?:(?<!log_)(?<!log)softmax|sigmoid)\(", "may be flat here", "", False),
         ),

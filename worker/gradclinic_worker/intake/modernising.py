@@ -154,9 +154,9 @@ def _restore_dunders(draft: Draft, bound: set[str]) -> None:
     """A forum shows an unfenced `__init__` as a bold `init`, and that is what gets copied."""
     has_lost_them = re.search(r"super\([^()]*\)\.init\(", draft.text) and "__init__" not in bound
     if has_lost_them:
-        draft.note(None, "Restored the underscores of `__init__`, which Markdown had taken.")
+        draft.note(None, "Restored the underscores of `__init__`, which Markdown had removed.")
         pattern = re.compile(r"(def |\)\.)(init|len|getitem|call)(?= *\()")
         draft.rewrite(lambda text: pattern.sub(r"\1__\2__", text))
     if "name" not in bound and re.search(r"^if name *== *.main.:", draft.text, re.MULTILINE):
-        draft.note(None, "Restored the underscores of `__name__`, which Markdown had taken.")
+        draft.note(None, "Restored the underscores of `__name__`, which Markdown had removed.")
         draft.rewrite(lambda t: re.sub(r"^if name *== *.main.:", 'if __name__ == "__main__":', t))

@@ -78,7 +78,7 @@ REPAIRS: tuple[tuple[str, Callable[[str], str]], ...] = (
     ("Removed Markdown's emphasis.", _whole(r"^\*\*(.+)\*\*\s*$", r"\1")),
     ("Removed Markdown's emphasis.", _whole(r"^(.+[)\]])(?:_|\*{1,2})\s*$", r"\1")),
     (
-        "Restored the underscores that Markdown took for emphasis.",
+        "Restored the underscores that Markdown had turned into bold text.",
         _outside_strings(r"(?<=[ .])\*\*(?P<name>[a-z]+)\*\*(?=[( ])", r"__\g<name>__"),
     ),
     (
@@ -100,11 +100,11 @@ REPAIRS: tuple[tuple[str, Callable[[str], str]], ...] = (
     ("Dropped Python 2's `L` from a number.", _outside_strings(r"\b(?P<n>\d++)L\b", r"\g<n>")),
     ("Left out a remark beside the code.", _outside_strings(r"(?<=\S)\s++//.*$", "")),
     (
-        "Took this for code that was left out.",
+        "Assumed that this stands for code that was left out.",
         _whole(r"^(?:[. ]{2,}|[<(\[]? ?\.{3,}[^=()]*[>)\]]?|<[a-z][a-z ]*>)$", "..."),
     ),
     (
-        "Took this for a value that was left out.",
+        "Assumed that this stands for a value that was left out.",
         _whole(
             r"^([\w., ]++= *+)(?:\.{2,}[^\n]*|<[^<>\n]*>|[!%#?].*|[a-z]+(?: [a-z]+)+\W*|)$",
             r"\1...",

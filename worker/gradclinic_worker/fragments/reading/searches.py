@@ -151,7 +151,7 @@ def _cuts(post: PostedCode) -> Found:
         is_index = re.match(r"\(?_, \w+\)? = .*max\(", text)
         is_lost = any(map(_is_cut, parts_of(statement))) and not gives.get(statement)
         if takes.get(statement) and (is_lost or is_index):
-            yield statement, "no gradient gets past this line"
+            yield statement, "no gradient passes through this line"
 
 
 def _whole_cuts(post: PostedCode) -> Found:

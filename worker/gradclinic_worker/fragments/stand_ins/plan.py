@@ -162,7 +162,7 @@ def shorten(draft: Draft) -> None:
         ):
             most = most if "range" in ast.unparse(loop.iter) else _STEPS
             edits.append((loop.iter, f"stand_in.turns({ast.unparse(loop.iter)}, {most})"))
-            draft.note(loop, f"Ran at most {most} turns of this loop on the stand-ins.")
+            draft.note(loop, f"Ran at most {most} iterations of this loop on the stand-ins.")
     for call in calls_in(draft.tree):
         is_split = called_name(call) == "random_split" and len(call.args) > 1
         if is_split and (parts := len(getattr(call.args[1], "elts", []))):

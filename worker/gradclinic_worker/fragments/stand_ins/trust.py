@@ -15,7 +15,7 @@ from gradclinic_worker.model.report import Finding, Report
 from gradclinic_worker.rules import RULES
 
 _ASSUMPTIONS: dict[History, str] = {
-    "usual": "the functions that are not shown keep the history of their tensors, and that the "
+    "usual": "the functions that are not shown keep the graphs of their tensors, and that the "
     "optimizer holds all the weights",
     "shared": "the tensors from the code that is not shown come from one forward pass",
 }
@@ -112,7 +112,7 @@ class Judge:
             for each in report.findings:
                 is_leak = each.group == "memory" and RULES[each.code].depends_on == "graph"
                 if is_leak and each.line and each.severity != "note":
-                    _add_condition(each, "the tensor that this line stores has a history")
+                    _add_condition(each, "the tensor that this line stores has a graph")
                     return report, [each]
         return None
 

@@ -31,7 +31,7 @@ def proposals(
     statement = context.outline.statement_at(call.stack.at)
     is_in_helper = divergence.jump is not None or statement is not divergence.statement
     if call.operator == "barrier" and is_in_helper and not hits_of(other.facts, statement):
-        summary = "Remove the barrier that only some ranks come to"
+        summary = "Remove the barrier that only some ranks reach"
         return [Proposal(summary, [edits.Remove(statement.at)])]
     return [] if call.part or divergence.jump else list(_on_every_rank(context, call, divergence))
 

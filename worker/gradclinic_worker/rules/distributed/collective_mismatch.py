@@ -50,12 +50,15 @@ class _Call:
         return f"`{function}`" if is_own or not part else _PARTS_OF_DDP[part]
 
 
-@rule("collective-mismatch", "The ranks hang, as their collectives do not match", _BROKEN, _FIXED)
+@rule(
+    "collective-mismatch", "The ranks hang because their collectives do not match", _BROKEN, _FIXED
+)
 def check(context: Context) -> Iterator[Problem]:
-    """A collective such as `all_reduce` or `barrier` returns only when every rank has called it,
-    with tensors of the same size. DDP calls some by itself: in `backward`, and in a forward pass of
-    a model that has buffers. If one rank skips one, the others wait until a time-out, which is ten
-    minutes with NCCL.
+    """A rank is one of the processes that train together. A collective is a call that all ranks
+    make together, such as `all_reduce` or `barrier`. It returns only when every rank has called it,
+    with tensors of the same size. DDP also calls collectives: in `backward`, and in the forward
+    pass of a model that has buffers. If one rank skips a collective, the others wait until a
+    time-out, which is ten minutes with NCCL.
 
     Keep collectives out of `if rank == 0`. Let all ranks agree before one of them leaves a loop or
     skips a batch. If ranks have different numbers of batches, train inside `with model.join():`.
@@ -128,28 +131,30 @@ def _diverged(
     # A helper that all ranks use is not at fault. The line that calls it is.
     is_own_line = call.at not in absent.facts.hits or call.at == divergence.statement.at
     is_by_script = not call.collective.part
-    related = [(call.at, f"only {own} came to this collective")]
+    related = [(call.at, f"only {own} reached this collective")]
     if divergence.kind == "loop":
         at, label = block.at, "runs a different number of times on each rank"
-        title = f"This loop ends sooner on {others}, so on {own} {call.name} is never answered."
+        title = f"This loop ends sooner on {others}, so {call.name} on {own} never finishes."
         advice = (
             "Give every rank the same number of batches, as `DistributedSampler` does, or train "
             "inside `with model.join():`."
         )
     elif divergence.kind == "error":
         at, label = block.at, f"catches an error on {others} alone"
-        title = f"An error that is caught here takes {others} past {call.name}."
+        title = f"An error is caught here, which makes {others} skip {call.name}."
         advice = "Let the error end the script, or let all ranks agree to skip the step."
     elif divergence.jump and (call.at in absent.facts.hits or divergence.jump.kind != "return"):
         jump = divergence.jump
         word = jump.value.callee if jump.kind == "expression" else jump.kind
         at, label = block.at, "is not the same on every rank"
-        title = f"The `{word}` here takes {others} past {call.name}, where the rest wait."
+        title = (
+            f"The `{word}` here makes {others} skip {call.name}, and the other ranks wait there."
+        )
         advice = "Let all ranks decide together, for example with an `all_reduce` of the condition."
         related.append((divergence.jump.at, f"only on {others}"))
     elif call.collective.part in ("backward", "batch-norm") and call.at in absent.facts.hits:
         at, label = block.at, "is not the same on every rank"
-        title = f"This condition takes {others} past {call.name}, where the rest wait."
+        title = f"This condition makes {others} skip {call.name}, and the other ranks wait there."
         advice = "Let all ranks decide together, for example with an `all_reduce` of the condition."
     else:
         at = (
@@ -158,7 +163,7 @@ def _diverged(
             else divergence.statement.at
         )
         label = f"only on {own}"
-        title = f"Only {own} came to {call.name}, and {others} did not."
+        title = f"Only {own} reached {call.name}, and {others} did not."
         advice = (
             "Call it on every rank, and keep only the printing or saving inside the condition."
             if is_by_script
@@ -187,9 +192,9 @@ def _unlike(context: Context, world: list[Process], calls: list[_Call]) -> Probl
         )
     elif other is None:
         absent = [each.rank for each in world if each.facts.waiting is None] or [one.process.rank]
-        title = f"{one.name} here is never answered by {name_ranks(absent)}."
+        title = f"{one.name} here gets no matching call from {name_ranks(absent)}."
     elif mine.operator != unlike.operator or mine.channel != unlike.channel:
-        title = f"{one.name} on {own} meets {other.name} on {theirs}."
+        title = f"{one.name} on {own} does not match {other.name} on {theirs}."
         if mine.operator == unlike.operator:
             title = f"The ranks call {one.name} for different process groups."
     elif mine.root != unlike.root:
@@ -229,7 +234,7 @@ def _cannot_join(context: Context, calls: list[_Call]) -> Problem:
         title = f"The ranks look for each other at {listed(sorted({e.address for e in claims}))}."
         advice = "All must use the same port. Choose it once, before the ranks are started."
     elif len(set(ranks)) < len(ranks):
-        title = f"More than one process calls itself rank {max(ranks, key=ranks.count)}."
+        title = f"More than one process has rank {max(ranks, key=ranks.count)}."
         advice = "Give each process its own `rank`, from 0 to `world_size - 1`."
     elif len(sizes) > 1:
         title = f"The ranks disagree on `world_size`: {listed([str(e) for e in sorted(sizes)])}."
@@ -237,7 +242,7 @@ def _cannot_join(context: Context, calls: list[_Call]) -> Problem:
         title = f"`world_size` is {max(sizes)}, but only {started} of the ranks had been started."
         advice += " Start all of them before you wait for any. A job here has one machine."
     else:
-        title = f"Only {name_ranks(ranks)} of {max(sizes)} ranks came to `init_process_group`."
+        title = f"Only {name_ranks(ranks)} of {max(sizes)} ranks reached `init_process_group`."
     return Problem("error", at, "waits for ranks that never come", title, advice)
 
 

@@ -34,10 +34,11 @@ _OPTION = "`find_unused_parameters=True`"
 
 @rule("ddp-ready-twice", "DDP is told twice that a gradient is ready", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """`DistributedDataParallel` sends a gradient as soon as it is ready, and so it must be ready
-    just once in a step. A reentrant checkpoint runs a backward of its own, so a weight that is used
-    in two of them is ready twice. With `find_unused_parameters=True`, a weight that the model's
-    output does not lead to counts as ready at once, and must not get a gradient later.
+    """`DistributedDataParallel` sends each gradient to the other ranks as soon as backward has
+    computed it. This may happen only once in a step. A checkpoint with `use_reentrant=True` runs
+    its own backward pass, so a weight that is used in two such checkpoints gets its gradient twice.
+    With `find_unused_parameters=True`, DDP treats a weight as finished if the model's output does
+    not depend on it. That weight must not get a gradient later.
 
     Pass `use_reentrant=False`, and use the model's weights only inside its `forward`.
     """
@@ -63,7 +64,7 @@ def _explain(context: Context, model: Replica, last: LastGradient) -> Problem:
             "error",
             last.use.at,
             "used outside the model's output",
-            f"DDP took {name} for unused, and then it got a gradient from this line.",
+            f"DDP treated {name} as unused, but it then got a gradient from this line.",
             f"With {_OPTION}, DDP looks only at what the model's `forward` returns. Move this work "
             "into `forward` and return its result. If every step uses all weights, leave the "
             "option out instead.",
@@ -76,7 +77,8 @@ def _explain(context: Context, model: Replica, last: LastGradient) -> Problem:
         context.error_at,
         "a second backward for one forward",
         f"This backward gives {name} a second gradient while DDP still waits for others.",
-        "DDP allows one backward for each forward pass. Add the losses up, and go backward once.",
+        "DDP allows one backward for each forward pass. Add the losses, and call `backward()` "
+        "once.",
     )
 
 
@@ -86,10 +88,10 @@ def _in_checkpoints(context: Context, model: Replica, last: LastGradient, name: 
     elif last.gradients > 1:
         title = f"{name} is used both inside and outside a reentrant checkpoint."
     else:
-        title = f"A reentrant checkpoint hides {name} from {_OPTION}, so DDP takes it for unused."
+        title = f"A reentrant checkpoint hides {name} from {_OPTION}, so DDP treats it as unused."
     advice = (
-        "A reentrant checkpoint runs a backward of its own, and DDP allows each weight just one "
-        "gradient in a step. With `use_reentrant=False` there is one backward."
+        "A reentrant checkpoint runs its own backward pass, and DDP allows only one gradient for "
+        "each weight in a step. With `use_reentrant=False`, there is only one backward pass."
     )
     at = last.checkpoints[-1].at
     calls = [context.outline.expression_at(each) for each in last.checkpoints]

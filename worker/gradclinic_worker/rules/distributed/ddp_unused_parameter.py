@@ -51,9 +51,10 @@ _OPTION = "`find_unused_parameters=True`"
     causes=("param-not-trained",),
 )
 def check(context: Context) -> Iterator[Problem]:
-    """`DistributedDataParallel` waits for a gradient for each parameter that required one when the
-    model was wrapped. If one takes no part in the loss, the gradients are not averaged. The next
-    forward pass then fails with "Expected to have finished reduction", or the ranks hang.
+    """`DistributedDataParallel` (DDP) waits for a gradient for each parameter that required grad
+    when the model was wrapped. If the loss does not depend on one of them, the gradients are not
+    averaged. The next forward pass then fails with "Expected to have finished reduction", or the
+    ranks hang.
 
     Remove a layer that is never used, or freeze it before you wrap the model. If a layer is skipped
     in some steps on purpose, pass `find_unused_parameters=True`.

@@ -29,7 +29,10 @@ _BROKEN = models.example("""
         optimizer.step()
 """)
 _FIXED = _BROKEN.replace("model.module(", "model(")
-_HARM = "Each rank trains a model of its own, and the one that is saved has seen only its share."
+_HARM = (
+    "Each rank trains its own model, so the model that you save has learnt from only a part of "
+    "the data."
+)
 _PATIENCE_S = 15.0
 
 
@@ -53,19 +56,19 @@ class _Drift:
 
 @rule(
     "ranks-drift",
-    "The ranks' weights drift apart",
+    "The ranks have different weights",
     _BROKEN,
     _FIXED,
     explains=("param-not-trained",),
 )
 def check(context: Context) -> Iterator[Problem]:
-    """DDP copies the weights once, when it wraps the model. After that it only averages gradients,
-    and relies on every rank making the same update. If one does not, nothing fails: the ranks train
-    different models.
+    """DDP copies the weights once, when it wraps the model. After that it only averages the
+    gradients, so every rank must make the same update. If one rank makes a different update, there
+    is no error, but the ranks train different models.
 
-    That happens when a forward pass goes around the wrapper, when a step follows `no_sync()`, when
-    a trained weight is outside the wrapped model, and when weights, gradients or the learning rate
-    are changed on one rank only.
+    There are four usual causes. The script calls `model.module` instead of the wrapper. The last
+    backward pass before a step is under `no_sync()`. A trained weight is outside the wrapped model.
+    Or only one rank changes its weights, gradients or learning rate.
     """
     if not context.ran_through or context.is_explained:
         return
@@ -160,11 +163,14 @@ def _not_averaged(context: Context, lapse: Lapse, model: Replica) -> Problem:
         advice = "Run the last forward and backward before each step outside `no_sync()`."
         return Problem("warning", lapse.stack.at, "turns the averaging off", title, advice)
     if lapse.kind != "bypass":
-        title = "DDP averages one backward for each forward pass, and this one comes after it."
+        title = (
+            "DDP averages only the first backward pass after each forward pass, and this is a "
+            "later one."
+        )
         advice = "Add the losses up and call `backward` once, or run the model again before it."
         return Problem("warning", lapse.stack.at, "is not averaged", title, advice)
     stack = models.outside_layers(context, lapse.stack)
-    title = "This call goes around the DDP wrapper, so its gradients are not averaged."
+    title = "This call does not use the DDP wrapper, so its gradients are not averaged."
     advice = (
         "In training, call the wrapper itself, and do all of the work in the model's `forward`."
     )
@@ -217,7 +223,7 @@ def _changed_by_a_line(context: Context, drift: _Drift, model: Replica) -> Probl
 def _changing_line(context: Context, drift: _Drift, kind: str) -> Location:
     """The first that changed them after the ranks last agreed."""
     lens = RankChangeLens(drift.groups[0].numbers, drift.since, drift.samples[0].moment[0])
-    purpose = "to find the line that sets the ranks apart"
+    purpose = "to find the line that makes the ranks differ"
     context.replay(purpose, lens, patience_s=_PATIENCE_S)
     found = context.run.processes.replayed(lens, [each.number for each in drift.processes])
     one, other = (getattr(each or RankChanges(), kind) for each in found)
@@ -268,7 +274,10 @@ def _outside_ddp(context: Context, drift: _Drift, replicas: list[Replica]) -> Pr
         f"{f'`{name}`' if name else 'What this line makes'} is trained, but is in no DDP model, so "
         "its gradients are not averaged."
     )
-    advice = "Make it a part of the model before you wrap that, or wrap it in a DDP of its own."
+    advice = (
+        "Make it a part of the model before you wrap the model, or wrap it in its own "
+        "`DistributedDataParallel`."
+    )
     problem = Problem("warning", at, "outside DDP", title, advice)
     problem.related = [(each.made.at, "DDP averages only what it wraps") for each in replicas[:1]]
     wrapper = models.wrapping_call(context, replicas[0])
@@ -287,7 +296,9 @@ def _without_ddp(context: Context, drift: _Drift) -> Problem | None:
         return None
     has_gradients = all(each.gradients and each.gradients[1] for each in drift.samples)
     if has_gradients and not drift.differs_in("gradients") and drift.differs_in("before"):
-        title = "The gradients are averaged by hand, but each rank starts from different weights."
+        title = (
+            "The script averages the gradients itself, but each rank starts from different weights."
+        )
         advice = "Copy the weights of rank 0 to the others with `broadcast` before the first step."
         proposals = [_broadcasting(context, at, name)] if name else []
         return Problem("warning", at, "random on each rank", title, advice, proposals=proposals)

@@ -28,7 +28,7 @@ _OUTPUT = ("print", "debug", "info", "warning")
 def check(context: Context) -> Iterator[Problem]:
     """With `fullgraph=True`, `torch.compile` must turn the whole function into one graph. It cannot
     do that for an `if` on a tensor's value, for `print`, or for a call into most other libraries.
-    The same code runs well without the compiler.
+    The same code runs correctly without the compiler.
 
     Write the branch with `torch.where`, or move the line out of the compiled function. Without
     `fullgraph=True`, the compiler runs that line as plain Python, which is slower.
@@ -44,20 +44,26 @@ def check(context: Context) -> Iterator[Problem]:
     at = last_of(error.compiling) or option.at
     statement = context.outline.statement_at(at)
     reason = error.message.strip().partition("\n")[0][:200].rstrip(".")
-    advice = "Write it with tensor operations, move it out of the compiled code, or allow breaks."
+    advice = (
+        "Write it with tensor operations, move it out of the compiled code, or remove "
+        "`fullgraph=True`."
+    )
     proposals = _without_branch(statement)
     if statement.kind in ("if", "while"):
-        advice = "A graph cannot choose by a tensor's value. Use `torch.where`, or allow breaks."
+        advice = (
+            "A compiled graph cannot have a branch that depends on a tensor's value. Use "
+            "`torch.where`, or remove `fullgraph=True`."
+        )
     elif statement.kind == "expression" and statement.value.is_called(*_OUTPUT):
-        proposals = [Proposal("Take the output out of the compiled code", [edits.Remove(at)])]
+        proposals = [Proposal("Remove the printing from the compiled code", [edits.Remove(at)])]
     allowing = edits.SetArgument(option.parent, "fullgraph", None)
     yield Problem(
         "error",
         at,
         "the graph breaks here",
-        "`torch.compile` cannot put this line into one graph, as `fullgraph=True` demands.",
+        "`torch.compile` cannot put this line into one graph, which `fullgraph=True` requires.",
         f"torch says: {reason}. {advice}",
-        [(option.at, "forbids breaks"), (context.error_at, "calls the compiled code")],
+        [(option.at, "requires one graph"), (context.error_at, "calls the compiled code")],
         proposals=[*proposals, Proposal("Allow the graph to break", [allowing])],
     )
 

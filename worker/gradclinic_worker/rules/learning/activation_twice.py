@@ -30,14 +30,15 @@ _EVALUATION = Standard(("evaluation_error",), accuracy_gain=0.1)
 _PASSED = KEEPS_VALUES | {"dropout"}
 
 
-@rule("activation-twice", "A softmax or sigmoid comes twice", _BROKEN, _FIXED)
+@rule("activation-twice", "A softmax or sigmoid is applied twice", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """`CrossEntropyLoss` applies a softmax itself, and `BCEWithLogitsLoss` a sigmoid. If the model
-    has already applied one, the loss sees only numbers between 0 and 1. It then stays high, and
-    its gradients are small.
+    """`CrossEntropyLoss` applies a softmax itself, and `BCEWithLogitsLoss` applies a sigmoid. If
+    the model has already applied one, the loss sees only numbers between 0 and 1. The loss then
+    stays high, and its gradients are small.
 
-    Give the loss the raw scores. A softmax that makes gates, attention weights or soft targets is
-    left alone. If the model learns as well without the change, you get only a note.
+    Give the loss the logits, which are the outputs of the last layer. A softmax that makes gates,
+    attention weights or soft targets is not reported. If the model learns equally well with and
+    without the change, you get only a note.
     """
     if not context.ran_through or context.harms_training:
         return
@@ -121,7 +122,7 @@ def _suspect(context: Context, loss: Loss, extra: Step, second: Step) -> Problem
         f"{'another' if own == extra.verb else 'a'} {own}"
         f"{' inside the loss function' if second is loss.step else ''}.",
         f"That {own} gets only numbers between 0 and 1, so the loss stays high and its gradients "
-        "are small. Give it the raw scores.",
+        "are small. Give it the logits.",
         [(second.at, f"applies a {own}"), (made.at, f"makes the {extra.verb}")],
         proposals=proposals,
     )

@@ -21,12 +21,12 @@ _FIXED = _BROKEN.replace("trained.state_dict(), strict=False", "trained.module.s
 
 @rule("checkpoint-not-loaded", "A checkpoint does not load", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """With `strict=False`, `load_state_dict` skips every name that it does not know, and says
-    nothing. If the names have a prefix such as `module.` or `_orig_mod.`, no weight is loaded, and
-    the model keeps its random values.
+    """With `strict=False`, `load_state_dict` skips every key that it does not know, and raises no
+    error. If the keys have a prefix such as `module.` or `_orig_mod.`, no weight is loaded, and the
+    model keeps its random values.
 
-    Make the names agree. A checkpoint that only lacks a new head, or that has parts which the model
-    does not have, is left alone.
+    Rename the keys so that they match the model's. A checkpoint is not reported if it only lacks a
+    new last layer, or only has extra layers.
     """
     states = (context.run.trace.facts(StateLens) if context.ran_through else None) or States()
     for stack in states.own_loads:
@@ -46,13 +46,13 @@ def check(context: Context) -> Iterator[Problem]:
         yield Problem(
             "warning",
             load.stack.at,
-            "skips the names that it does not know",
+            "skips the keys that it does not know",
             "No weight is loaded from the checkpoint, so the model keeps the values that it had."
             if is_nothing_loaded
             else f"{load.missing_count} of the model's {load.weights} weights are not loaded, "
             "although the checkpoint has them under other names.",
             f"The model asks for `{load.missing[0].key}`, and the checkpoint has {given}. "
-            "`strict=False` hides that. Make the names agree.",
+            "`strict=False` hides that error. Rename the keys so that they match the model's.",
             evidence={"weights": load.weights, "not_loaded": load.missing_count},
             proposals=proposals,
         )

@@ -25,8 +25,8 @@ _FIXED = _BROKEN.replace("nn.utils", "scaler.unscale_(optimizer)\n    nn.utils")
 @rule("clipping-before-unscaling", "Gradients are clipped while they are scaled", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """A `GradScaler` multiplies the loss by a large number, and divides the gradients by it again
-    in `step`. Clipping in between cuts the large gradients down to the limit. The division then
-    leaves almost nothing.
+    in `step`. If you clip before that division, the scaled gradients are reduced to the clipping
+    limit. After the division they are almost zero, so the model hardly trains.
 
     Call `scaler.unscale_(optimizer)` before you clip.
     """
@@ -53,8 +53,8 @@ def _suspect(context: Context, clip: Node) -> Problem | None:
         clip.at,
         "clips the scaled gradients",
         "The gradients are clipped before the `GradScaler` has unscaled them.",
-        "They are cut down to the limit and then divided by the scale, so the updates are almost "
-        "zero. Call `unscale_` before you clip.",
+        "They are reduced to the clipping limit and then divided by the scale, so the updates are "
+        "almost zero. Call `unscale_` before you clip.",
         [((first(unscales) or step).at, "divides them by the scale")],
         proposals=[change("Unscale the gradients before clipping them", *changes)],
     )

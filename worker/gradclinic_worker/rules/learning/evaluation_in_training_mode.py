@@ -23,18 +23,18 @@ _EVALUATION = Standard(("evaluation_error", "evaluation_loss"), 0.03, 0.2, 0.01)
 _UNSEEN_EVALUATION = Standard(("error_as_evaluated",), accuracy_gain=0.08)
 _EFFECTS = {
     "dropout": "Dropout sets a random part of the values to zero",
-    "batch_norm": "Batch normalisation uses the statistics of each batch, and changes its own",
+    "batch_norm": "Batch normalisation uses the statistics of each batch, and not its stored ones",
 }
 
 
 @rule("evaluation-in-training-mode", "A model is evaluated in training mode", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """`torch.no_grad()` does not switch dropout or batch normalisation off. Only `model.eval()`
-    does. Without it, the results of an evaluation are worse than the model is, and they change
+    does. Without it, an evaluation gives worse results than the model can reach, and they change
     from call to call. `F.dropout` also needs `training=self.training`.
 
-    Call `model.eval()` before the evaluation, and `model.train()` before training goes on. A script
-    that runs the same inputs many times to measure uncertainty is left alone.
+    Call `model.eval()` before the evaluation, and `model.train()` before training continues. A
+    script that runs the same inputs many times to measure uncertainty is not reported.
     """
     if not hypotheses.can_test(context) or context.learning.fits_noise:
         return
@@ -78,8 +78,8 @@ def _of_model(context: Context, uses: list[ModeUse]) -> Problem | None:
         at,
         "names `eval` and does not call it" if uncalled else "runs the model in training mode",
         "The model is evaluated while it is in training mode.",
-        f"{_EFFECTS[uses[-1].op]}, so the result is worse than the model is. `torch.no_grad()` "
-        "does not change the mode. Call `eval()` on the model first.",
+        f"{_EFFECTS[uses[-1].op]}, so the result is worse than the model can reach. "
+        "`torch.no_grad()` does not change the mode. Call `eval()` on the model first.",
         [(each.at, "evaluates in training mode") for each in calls],
         proposals=[change("Switch to evaluation mode first", *changes)],
     )

@@ -26,8 +26,8 @@ def check(context: Context) -> Iterator[Problem]:
     """Units that start with the same weights get the same gradient, so they stay the same. The
     layer then acts as one unit. If the weights are zero, no gradient passes through it at all.
 
-    Start the weights from random values. Zeros in a bias, in a last layer or in one half of an
-    adapter are left alone, as those units soon differ.
+    Start the weights from random values. Zeros in a bias, in a last layer or in one of the two
+    matrices of a LoRA adapter are not reported, because training soon makes those units differ.
     """
     if not hypotheses.can_test(context):
         return
@@ -45,7 +45,8 @@ def check(context: Context) -> Iterator[Problem]:
         "warning",
         alike[0].stack.at,
         "gives every weight the same value",
-        "The units of a layer start with the same weights, so they never come to differ.",
+        "The units of a layer start with the same weights, so they always stay the same as each "
+        "other.",
         "They all get the same gradient, and the layer can learn no more than one unit could.",
         [(each.at, "fills weights too") for each in calls],
         {"weight_shape": format_shape(alike[0].shape)},

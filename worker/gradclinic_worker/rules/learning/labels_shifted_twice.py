@@ -43,8 +43,8 @@ def check(context: Context) -> Iterator[Problem]:
     the data shifts them and the loss shifts them again, the model learns the token after the next.
     Its loss may fall, but the text that it writes is wrong.
 
-    Shift the labels in one place. Models from `transformers` shift them inside, so give those the
-    inputs as labels. A model with a head for each of several later tokens is left alone.
+    Shift the labels in one place. Models from `transformers` shift the labels themselves, so pass
+    the inputs as `labels`. A model with a head for each of several later tokens is not reported.
     """
     if not hypotheses.can_test(context):
         return

@@ -33,17 +33,17 @@ _Found = tuple[Node, Node, list[Proposal]]
 
 @rule(
     "labels-shuffled-apart",
-    "Inputs and labels are shuffled apart",
+    "Inputs and labels are shuffled separately",
     _BROKEN,
     _FIXED,
     causes=["large-inputs"],
 )
 def check(context: Context) -> Iterator[Problem]:
-    """If the inputs and the labels are each shuffled by themselves, or only one of them is, each
-    sample gets another sample's label. There is then nothing to learn.
+    """If the inputs and the labels are shuffled separately, or only one of the two is shuffled,
+    each sample gets another sample's label. There is then nothing to learn.
 
-    Draw one order and use it for both, or put both into one data set. A script that also trains on
-    the right labels, to compare the two, is left alone.
+    Make one random order and use it for both, or put both into one dataset. A script that also
+    trains on the right labels, to compare the two, is not reported.
     """
     learning = context.learning
     if not hypotheses.can_test(context) or learning.is_comparison:
@@ -56,12 +56,12 @@ def check(context: Context) -> Iterator[Problem]:
         Problem(
             "warning",
             later.at,
-            "draws another order" if earlier else "reorders only one of them",
+            "makes another random order" if earlier else "reorders only one of them",
             "The inputs and the labels are put in different orders, so they no longer belong "
             "together.",
             "Each sample gets the label of another, and there is nothing left to learn. Shuffle "
             "both in the same way.",
-            [(earlier.at, "draws one order")],
+            [(earlier.at, "makes one random order")],
             proposals=proposals,
         )
         for earlier, later, proposals in [*pairs, *_shuffled_alone(context, has_two_orders)]

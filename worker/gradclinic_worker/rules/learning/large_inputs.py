@@ -24,11 +24,12 @@ _SUMMARY = "Standardise the inputs"
 
 @rule("large-inputs", "The inputs are far too large", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """PyTorch's initial weights suit inputs of about 1. Inputs in the hundreds, such as raw pixels
-    or prices, drive `tanh` and `sigmoid` to their ends, where the gradient is zero. With ReLU they
-    make the steps far too large.
+    """PyTorch's initial weights are made for input values of about 1. With values in the hundreds,
+    such as raw pixels or prices, `tanh` and `sigmoid` give their smallest or largest output, where
+    the gradient is zero. With ReLU, such inputs make the updates far too large.
 
-    Subtract the mean and divide by the standard deviation, in training and in evaluation alike.
+    Subtract the mean and divide by the standard deviation. Do the same in training and in
+    evaluation.
     """
     learning = context.learning
     large = learning.signs.large_inputs
@@ -50,11 +51,14 @@ def check(context: Context) -> Iterator[Problem]:
         [edits.Wrap(each.stack, scaled) if each.at else None for each in sources],
         [edits.Wrap(each.arguments[0], scaled) if each.arguments else None for each in calls],
     ]
-    effect = "The first layer's outputs and gradients are as large, so training is unstable."
+    effect = (
+        "The first layer's outputs and gradients are then very large too, so training is unstable."
+    )
     if units:
         effect = (
             f"{units[0].idle_share:.0%} of the values of the `{units[0].op}` on "
-            f"{context.line(units[0].at)} are at an end of its range, where no gradient passes."
+            f"{context.line(units[0].at)} are at its smallest or largest output, where the "
+            "gradient is zero."
         )
     suspect = Problem(
         "warning",

@@ -28,8 +28,9 @@ _RISE, _SPIKE = 1.5, 20.0
     runs_last=True,
 )
 def check(context: Context) -> Iterator[Problem]:
-    """If each step changes the weights by much of their own size, the loss jumps or grows. Units
-    die or saturate, and the model ends up no better than a guess.
+    """If each step changes the weights by a large part of their size, the loss jumps up and down,
+    or grows. Many units then give the same output for every input, and the model is no better than
+    a guess.
 
     Lower the rate by a factor of 10 or more. This is reported only if the model does not learn and
     a much lower rate makes it learn. A script that learns gets no advice on its rate.
@@ -51,8 +52,9 @@ def check(context: Context) -> Iterator[Problem]:
         rate.at,
         "sets the learning rate",
         f"The learning rate of {rate.value:g} is far too high, so the model does not learn.",
-        "Each step goes so far that it undoes the steps before it."
-        + f" {dead:.0%} of one layer's ReLU units are dead after the first steps." * (dead > 0.5),
+        "Each update is so large that it destroys what the earlier ones have learnt."
+        + f" {dead:.0%} of one layer's ReLU units give only zeros after the first steps."
+        * (dead > 0.5),
         [(rate.user.at, "uses it")],
         {"learning_rate": rate.value, "largest_update_size": round(largest, 2) or None},
         proposals=rate.lowered(),

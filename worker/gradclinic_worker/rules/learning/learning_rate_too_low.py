@@ -30,9 +30,9 @@ _LEAST_FALL = 0.1
 def check(context: Context) -> Iterator[Problem]:
     """With a tiny rate, the weights end almost where they started, and the loss stays flat.
 
-    Raise the rate. This is reported only for a rate of at most 1e-4 with SGD or 1e-5 with Adam and
-    its kin, if the loss hardly moves and a rate 100 times as high makes the model learn. A script
-    that learns slowly gets no advice on its rate.
+    Raise the rate. This is reported only for a rate of at most 1e-4 with SGD or 1e-5 with an
+    adaptive optimizer such as Adam. The loss must also hardly change, and a rate that is 100 times
+    as high must make the model learn. A script that learns slowly gets no advice on its rate.
     """
     learning = context.learning
     curve = learning.curve

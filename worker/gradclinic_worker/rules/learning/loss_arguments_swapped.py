@@ -26,11 +26,11 @@ _ONE_WAY = ("cross_entropy", "binary_cross_entropy", "binary_cross_entropy_with_
 @rule("loss-arguments-swapped", "A loss gets its labels first", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """PyTorch's losses take the prediction first and the labels second. Keras and scikit-learn use
-    the other order. With float labels nothing fails, but the loss is another formula, which often
-    has no lowest value.
+    the other order. With float labels there is no error, but the loss computes the wrong formula,
+    and it often falls without limit.
 
-    Swap the two arguments. The order does not matter to a squared or absolute error, and a loss
-    between the outputs of two models is left alone.
+    Swap the two arguments. The order does not matter for a squared or absolute error. A loss
+    between the outputs of two models is not reported.
     """
     if not context.ran_through or context.harms_training:
         return

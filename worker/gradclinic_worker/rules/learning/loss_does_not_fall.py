@@ -31,11 +31,12 @@ _OVERFITTED_SHARE = 0.25
 def check(context: Context) -> Iterator[Problem]:
     """The loss has stopped falling, the model predicts no better than one that ignores its input,
     and no other rule explains that. So gradclinic makes the checks that an expert would make: can
-    the model learn a few samples by heart, does its output depend on its input, and does each layer
-    get a gradient?
+    the model overfit a few samples, does its output depend on its input, and does each layer get a
+    gradient?
 
-    This is a note, as the cause is not known, but the run is not `clean`. A run of under 50 steps,
-    a GAN, reinforcement learning, and a trial on random targets are left alone.
+    This finding is only a note, because the cause is not known. But the verdict is not `clean`. It
+    is not given for a run of under 50 steps, a GAN, reinforcement learning, or a test with random
+    targets.
     """
     learning = context.learning
     curve = learning.curve
@@ -65,9 +66,9 @@ def check(context: Context) -> Iterator[Problem]:
         "this loss does not fall",
         f"The loss does not fall: {_course(curve)}.",
         " ".join(found)
-        or "The model could not be tried on its own, as its output does not go straight into one "
-        "of PyTorch's loss functions. Train it on one small batch: if the loss does not fall "
-        "there either, look at the model and the loss, and else at the data.",
+        or "The model could not be tested separately, because its output does not go directly into "
+        "one of PyTorch's loss functions. Train it on one small batch. If the loss still does not "
+        "fall, check the model and the loss function. If it falls, check the data.",
         evidence={"steps": curve.steps, "constant_loss": learning.constant_loss},
     )
 
@@ -110,13 +111,13 @@ def _results(checks: ModelChecks | None) -> Iterator[str]:
         names = listed([f"`{each}`" for each in checks.without_gradient])
         yield f"No gradient reaches {names} in the last steps. Look at what follows those layers."
     elif checks.without_gradient is not None:
-        yield "Every layer gets a gradient, so nothing cuts the graph."
+        yield "Every layer gets a gradient, so the loss is connected to all of them."
     if checks.follows_input is not None:
         yield (
             "The output depends on the input."
             if checks.follows_input
             else "The output is almost the same for every sample. Check that the inputs differ, "
-            "and that no layer is dead or saturated."
+            "and that no activation gives the same output for all inputs."
         )
     if checks.mixes_samples:
         yield "A sample's output depends on the other samples of its batch. Check each `dim`."
@@ -125,12 +126,12 @@ def _results(checks: ModelChecks | None) -> Iterator[str]:
         course = f"from {trial.first_loss:.3g} to {trial.least_loss:.3g} in {trial.steps} steps"
         if trial.least_loss <= _OVERFITTED_SHARE * trial.first_loss:
             yield (
-                f"A copy of the model learns {samples} by heart with Adam: its loss goes {course}. "
+                f"A copy of the model can overfit {samples} with Adam: its loss goes {course}. "
                 "So the model and the loss can work. Check that each label belongs to its input, "
                 "that the inputs say something about the labels, and the optimizer's settings."
             )
         else:
             yield (
-                f"A copy of the model cannot learn even {samples} by heart: its loss only goes "
+                f"A copy of the model cannot overfit even {samples}: its loss only goes "
                 f"{course}. So look at the model and its inputs before the optimizer."
             )

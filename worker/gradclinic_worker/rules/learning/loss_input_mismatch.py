@@ -29,12 +29,13 @@ _LAYERS = ("linear", "conv1d", "conv2d", "conv3d", "addmm", "relu")
 
 @rule("loss-input-mismatch", "A loss gets the wrong kind of numbers", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """`BCELoss` needs probabilities, and `NLLLoss` needs their logarithms. Raw scores that are only
-    clamped get no gradient outside the range from 0 to 1, so the samples that are most wrong teach
-    nothing. `NLLLoss` accepts any numbers, and with raw scores it falls without end.
+    """`BCELoss` needs probabilities, and `NLLLoss` needs their logarithms. If you only clamp the
+    logits to the range from 0 to 1, the values outside that range get no gradient. The model then
+    learns nothing from its worst predictions. `NLLLoss` accepts any numbers, and with logits it
+    falls without limit.
 
     Apply a sigmoid for `BCELoss`, and a `log_softmax` for `NLLLoss`. A clamp that follows a sigmoid
-    is left alone.
+    is not reported.
     """
     if hypotheses.can_test(context):
         suspects = filter(None, (_suspect(context, each) for each in context.learning.own_losses))
@@ -47,24 +48,24 @@ def _suspect(context: Context, loss: Loss) -> Problem | None:
     if loss.step.op == "binary_cross_entropy":
         if source_of(given, KEEPS_VALUES | _CLAMPS).verb not in _LAYERS:
             return None
-        is_clamped, summary = given.verb in _CLAMPS, "Turn the scores into probabilities"
+        is_clamped, summary = given.verb in _CLAMPS, "Turn the logits into probabilities"
         edit: Edit = edits.WrapOperand(stack, 0, "torch.sigmoid({})")
         if is_clamped:
             edit = edits.Recast(given.stack, "torch.sigmoid({})")
         return Problem(
             "warning",
             given.at if is_clamped else loss.step.at,
-            "cuts the scores off" if is_clamped else "gets raw scores",
-            "`BCELoss` gets raw scores, where it needs probabilities.",
-            "A score that is cut off at 0 or 1 gets no gradient, however wrong it is. Apply a "
-            "sigmoid, or give the raw scores to `BCEWithLogitsLoss`.",
+            "clamps the logits" if is_clamped else "gets logits",
+            "`BCELoss` gets logits, where it needs probabilities.",
+            "A value that is clamped to 0 or 1 gets no gradient, even if it is very wrong. Apply a "
+            "sigmoid, or give the logits to `BCEWithLogitsLoss`.",
             [(loss.step.at, "needs probabilities")],
             proposals=[change(summary, edit)],
         )
     if loss.step.op != "nll_loss" or given.verb not in (*_LAYERS, "softmax"):
         return None
-    kind = "probabilities" if given.verb == "softmax" else "raw scores"
-    template = "{}.log_softmax(1)" if kind == "raw scores" else "{}.clamp_min(1e-9).log()"
+    kind = "probabilities" if given.verb == "softmax" else "logits"
+    template = "{}.log_softmax(1)" if kind == "logits" else "{}.clamp_min(1e-9).log()"
     proposals = [change("Give the loss log-probabilities", edits.WrapOperand(stack, 0, template))]
     made = dimensions.call_of(context, given)
     if name := {"softmax": "log_softmax", "Softmax": "LogSoftmax"}.get(made.word):
@@ -75,7 +76,7 @@ def _suspect(context: Context, loss: Loss) -> Problem | None:
         f"gives {kind}" if name else f"gets {kind}",
         f"`NLLLoss` gets {kind}, where it needs log-probabilities.",
         "It only picks the value of the right class and negates it. Apply `log_softmax` first, or "
-        "give the raw scores to `CrossEntropyLoss`.",
+        "give the logits to `CrossEntropyLoss`.",
         [(loss.step.at, "needs log-probabilities")],
         proposals=proposals,
     )

@@ -32,14 +32,15 @@ _POOR_SHARE = 0.3
 _STANDARD = Standard(("evaluation_error", "error", "loss"), 0.1, 0.4, 0.08)
 
 
-@rule("samples-mix", "The samples of a batch mix", _BROKEN, _FIXED)
+@rule("samples-mix", "The samples of a batch are mixed", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """`LSTM`, `GRU`, `RNN` and the attention layers take dimension 0 for time, unless they are made
-    with `batch_first=True`. Given `[batch, time, features]`, they run from one sample to the next,
-    and never along a sample's own time. A mean or a norm over dimension 0 mixes samples too.
+    """`LSTM`, `GRU`, `RNN` and the attention layers expect the time steps in dimension 0, unless
+    you make them with `batch_first=True`. If you give them `[batch, time, features]`, they treat
+    the samples of the batch as the steps of one sequence. A mean or a norm over dimension 0 mixes
+    samples too.
 
     Pass `batch_first=True`, or use the dimension of the features. Batch normalisation, and a loss
-    that compares the samples of a batch, are left alone.
+    that compares the samples of a batch, are not reported.
     """
     learning = context.learning
     if not hypotheses.can_test(context) or learning.fits_noise or learning.has_moving_target:
@@ -71,8 +72,9 @@ def _time_first(context: Context) -> Iterator[Problem]:
         yield Problem(
             "warning",
             group[0].at,
-            "takes dimension 0 for time",
-            f"`{group[0].word}` takes the batch for time, so the samples of a batch mix.",
+            "expects the time steps in dimension 0",
+            f"`{group[0].word}` treats the batch as the time steps, so the samples of a batch are "
+            "mixed.",
             f"It gets {format_shape(steps[0].inputs[0].shape)} with the batch first, and without "
             "`batch_first=True` it runs along dimension 0. So each sample sees other samples, and "
             "not its own earlier steps.",
@@ -106,9 +108,9 @@ def _over_the_batch(context: Context) -> Iterator[Problem]:
             "warning",
             min(each.at for each in together),
             "works along the batch",
-            f"`{steps[0].verb}` works along dimension 0, so the samples of a batch mix.",
-            "That dimension is the batch. Each sample's output then depends on which samples are "
-            "beside it.",
+            f"`{steps[0].verb}` works along dimension 0, so the samples of a batch are mixed.",
+            "That dimension is the batch. Each sample's output then depends on the other samples "
+            "in its batch.",
             proposals=[
                 change(f"Use `dim={dim}`", *_with_dim(together, dim)) for dim in sorted({1, last})
             ],

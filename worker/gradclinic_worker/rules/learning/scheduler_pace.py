@@ -35,13 +35,15 @@ _LOW_SHARE, _SPENT_SHARE = 0.03, 0.001
 _STANDARD = Standard(hypotheses.TRAINING.measures, 0.1, 0.35, 0.08)
 
 
-@rule("scheduler-pace", "A scheduler steps at the wrong pace", _BROKEN, _FIXED)
+@rule("scheduler-pace", "A scheduler steps too often or too rarely", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """A scheduler counts its own `step()` calls. One that is set up in epochs and stepped after
-    each batch brings the rate to zero within the first epoch. One that is set up in batches, such
-    as `OneCycleLR` or a warm-up, and stepped after each epoch never leaves its low start.
+    """A scheduler counts its own `step()` calls. If its settings count epochs and you step it after
+    each batch, the learning rate falls to zero in the first epoch. Other schedulers count batches,
+    such as `OneCycleLR` or a warm-up. If you step one of those after each epoch, the learning rate
+    stays at its low first value.
 
-    Step the scheduler in the unit that it was set up in.
+    Step the scheduler after each epoch if its settings count epochs, and after each batch if they
+    count batches.
     """
     learning = context.learning
     if not (learning.curve and hypotheses.can_test(context) and learning.is_poor(_POOR_SHARE)):
@@ -76,8 +78,8 @@ def _too_fast(context: Context, call: Node, update: Location, rates: list[float]
         "lowers the rate after each batch",
         "The scheduler steps after each batch, so the learning rate is nearly zero for most of "
         "the run.",
-        f"The rate falls from {max(rates):.2g} to {rates[-1]:.2g}. A scheduler that is set up in "
-        "epochs has to step once for each epoch.",
+        f"The rate falls from {max(rates):.2g} to {rates[-1]:.2g}. A scheduler whose settings "
+        "count epochs has to step once for each epoch.",
         evidence={"first_learning_rate": rates[0], "last_learning_rate": rates[-1]},
         proposals=[change("Step the scheduler once for each epoch", *moved)],
     )
@@ -91,9 +93,9 @@ def _too_slow(context: Context, call: Node, update: Location, rates: list[float]
         "warning",
         call.at,
         "raises the rate only after each epoch",
-        "The scheduler steps once for each epoch, so the learning rate never leaves its warm-up.",
-        f"The rate only gets from {rates[0]:.2g} to {rates[-1]:.2g}. A scheduler that is set up in "
-        "batches has to step after each batch.",
+        "The scheduler steps once for each epoch, so the warm-up of the learning rate never ends.",
+        f"The rate only gets from {rates[0]:.2g} to {rates[-1]:.2g}. A scheduler whose settings "
+        "count batches has to step after each batch.",
         [(update, "updates the weights")],
         {"first_learning_rate": rates[0], "last_learning_rate": rates[-1]},
         proposals=[change("Step the scheduler after each batch", *moved)],

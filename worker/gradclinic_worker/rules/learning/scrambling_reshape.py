@@ -34,14 +34,14 @@ _STANDARD = Standard(hypotheses.TRAINING.measures, 0.1, 0.4, 0.08)
 _Order = tuple[int, ...]
 
 
-@rule("scrambling-reshape", "A reshape scrambles the values", _BROKEN, _FIXED)
+@rule("scrambling-reshape", "A reshape mixes up the values", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """`view` and `reshape` keep the values in their order and only cut them up anew. They do not
-    swap dimensions. `[batch, time, channels]` viewed as `[batch, channels, time]` has the right
-    shape, but each new channel is a mix of times and channels.
+    """`view` and `reshape` keep the values in the same order, and only group them differently. They
+    do not swap dimensions. `[batch, time, channels]` viewed as `[batch, channels, time]` has the
+    right shape, but each new channel is a mix of times and channels.
 
     Use `permute` or `transpose` to move dimensions. Reshape only to split one dimension, or to join
-    neighbours.
+    dimensions that are next to each other.
     """
     learning = context.learning
     if not hypotheses.can_test(context) or learning.fits_noise or learning.has_moving_target:
@@ -55,7 +55,7 @@ def check(context: Context) -> Iterator[Problem]:
     if len(suspects) > 1:  # as when attention splits its heads and joins them in the same wrong way
         together = [edit for each in suspects for edit in each.proposals[0].edits]
         whole = _suspect(context, odd[0])
-        whole.related = [(each.at, "scrambles too") for each in suspects]
+        whole.related = [(each.at, "also mixes up values") for each in suspects]
         whole.proposals = [change("Move the dimensions before reshaping", *together)]
         suspects = [whole, *suspects]
     yield from hypotheses.proven(context, suspects, _STANDARD, picks_best=True)
@@ -107,8 +107,8 @@ def _suspect(context: Context, step: Step) -> Problem:
     return Problem(
         "warning",
         step.at,
-        f"cuts {format_shape(old)} into {format_shape(new)}",
-        f"`{step.verb}` turns {format_shape(old)} into {format_shape(new)}, which scrambles the "
+        f"reshapes {format_shape(old)} to {format_shape(new)}",
+        f"`{step.verb}` turns {format_shape(old)} into {format_shape(new)}, which mixes up the "
         "values.",
         f"`{step.verb}` keeps the values in their order and does not move dimensions. Use "
         "`permute` or `transpose` for that.",

@@ -30,12 +30,12 @@ _POOR_SHARE = 0.1
     causes=["activation-twice", "samples-mix"],
 )
 def check(context: Context) -> Iterator[Problem]:
-    """A softmax makes the values along one dimension add up to 1. Over the batch, it makes each
-    sample's output depend on the other samples. Over a dimension of size 1 it gives only ones, and
-    in attention it has to run over the keys.
+    """A softmax makes the values along one dimension add up to 1. If that dimension is the batch,
+    each sample's output depends on the other samples. If that dimension has size 1, every result is
+    1. In attention, the softmax must run over the keys.
 
-    Set `dim` to the dimension of the classes, or of the items that are weighed. A contrastive loss
-    that normalises a square table in both directions is left alone.
+    Set `dim` to the dimension of the classes, or of the items that get the attention weights. A
+    contrastive loss that normalises a square matrix along both dimensions is not reported.
     """
     if not hypotheses.can_test(context):
         return

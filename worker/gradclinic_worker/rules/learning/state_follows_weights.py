@@ -26,13 +26,13 @@ _COPY = "{key: value.clone() for key, value in {}.items()}"
 _FIXED = _BROKEN.replace("model.state_dict()", _COPY.replace("{}", "model.state_dict()"))
 
 
-@rule("state-follows-weights", "A kept state follows the live weights", _BROKEN, _FIXED)
+@rule("state-follows-weights", "The weights that are kept are not a copy", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
     """`state_dict()` does not copy the weights. Its tensors share their memory with the model, and
-    `.copy()` or `dict(...)` copies only the dictionary. A state that is kept as the best one
-    changes with every later step, so loading it gives the last weights.
+    `.copy()` or `dict(...)` copies only the dictionary. If you keep the best weights in this way,
+    they change with every later step. When you load them, you get the last weights.
 
-    Clone each tensor, or use `copy.deepcopy`. A state that is saved at once is left alone.
+    Clone each tensor, or use `copy.deepcopy`. A state that is saved at once is not reported.
     """
     for state in (context.run.trace.facts(StateLens) or States()).stale:
         # One that is taken before training and only read may be meant as a view of the model.
@@ -49,12 +49,12 @@ def check(context: Context) -> Iterator[Problem]:
         yield Problem(
             "warning",
             state.taken.at,
-            "keeps the live weights, and no copy",
-            "The state that is kept here changes with the model, so the last weights are "
-            f"{state.how} in its place.",
-            f"`state_dict()` shares its memory with the model. The model trained on for "
-            f"{counted(state.backwards_since, 'backward')}, and the kept values changed with it. "
-            "Clone each tensor, or use `copy.deepcopy`.",
+            "keeps the model's own weights, and not a copy",
+            "The `state_dict()` that is kept here changes with the model, so the last weights are "
+            f"{state.how} instead.",
+            "`state_dict()` shares its memory with the model. The script made "
+            f"{counted(state.backwards_since, 'call')} of `backward()` after this line, and the "
+            "kept values changed with it. Clone each tensor, or use `copy.deepcopy`.",
             [(state.used.at, f"the changed state is {state.how} here")],
             {"backwards_since": state.backwards_since},
             proposals=[change("Keep a copy of the weights", edit)] * call.is_called("state_dict"),

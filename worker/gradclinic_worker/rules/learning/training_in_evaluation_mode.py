@@ -27,11 +27,12 @@ _EVALUATION = Standard(("evaluation_error", "evaluation_loss"), 0.05, 0.3, 0.1)
 )
 def check(context: Context) -> Iterator[Problem]:
     """After `model.eval()`, batch normalisation uses stored statistics and no longer updates them,
-    and dropout is off. A loop that evaluates after each epoch and does not switch back trains in
-    that mode from its second epoch on.
+    and dropout is off. If a loop evaluates after each epoch and never calls `model.train()` again,
+    every epoch after the first trains in evaluation mode.
 
-    Call `model.train()` at the start of each epoch. Batch normalisation that is frozen on purpose,
-    with frozen weights or in a model that is in training mode, is left alone.
+    Call `model.train()` at the start of each epoch. Batch normalisation that is frozen on purpose
+    is not reported. gradclinic assumes this if the layer's weights are frozen, or if the rest of
+    the model is in training mode.
     """
     if not hypotheses.can_test(context) or context.learning.fits_noise:
         return

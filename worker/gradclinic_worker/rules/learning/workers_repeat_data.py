@@ -34,27 +34,29 @@ _FIXED = _BROKEN.replace(
     fix=FixRules(may_step_less=True),
 )
 def check(context: Context) -> Iterator[Problem]:
-    """Each worker of a `DataLoader` gets its own copy of the data set. An `IterableDataset` that
-    does not ask `get_worker_info()` gives its whole stream once for each worker. A random generator
-    that the data set holds is copied too, so all workers draw the same numbers.
+    """Each worker of a `DataLoader` gets its own copy of the dataset. An `IterableDataset` that
+    does not use `get_worker_info()` gives all its samples once in each worker. A random generator
+    in the dataset is copied too, so all workers get the same random numbers.
 
-    Give each worker its own share of the stream, and its own seed.
+    Give each worker its own part of the samples, and its own seed.
     """
     for loader in context.learning.signs.repeated_batches if context.ran_through else ():
         call = context.outline.expression_at(loader.made)
         proposals = [change("Load with one worker", edits.SetArgument(call, "num_workers", "1"))]
         method = first(e for e in context.outline.statements_at(loader.at) if e.kind == "def")
         if shared := _shared_out(context, method):
-            proposals.insert(0, change("Give each worker its own share of the stream", *shared))
+            proposals.insert(0, change("Give each worker its own part of the samples", *shared))
         yield Problem(
             "warning",
             loader.at or loader.made.at,
-            "runs whole in each worker" if loader.at else "copies the generator to each worker",
+            "gives all samples in each worker"
+            if loader.at
+            else "copies the generator to each worker",
             f"The {loader.workers} workers of the `DataLoader` give the same "
             f"{'samples' if loader.at else 'random numbers'}.",
-            "The first batches of two workers are equal, as each has its own copy of the data set. "
-            "Use `torch.utils.data.get_worker_info()` to give each worker its own "
-            f"{'share of the stream' if loader.at else 'seed'}.",
+            "The first batches of two workers are equal, because each has its own copy of the "
+            "dataset. Use `torch.utils.data.get_worker_info()` to give each worker its own "
+            f"{'part of the samples' if loader.at else 'seed'}.",
             [(loader.made.at, "starts the workers")],
             {"workers": loader.workers},
             proposals=proposals,

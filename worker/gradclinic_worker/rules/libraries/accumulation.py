@@ -47,13 +47,17 @@ def cleared_too_soon(context: Context) -> Problem | None:
             continue
         edit: edits.Edit
         if "optim" not in clearing.receiver.name and clearing.receiver.name != step.receiver.name:
-            advice = "Only the prepared optimizer knows when to keep them. Call its `zero_grad`."
+            advice = (
+                "Only the optimizer that `prepare` returns knows when to keep the gradients. Call "
+                "`zero_grad` on that optimizer."
+            )
             edit = edits.Insert(step.at, "after", f"{step.receiver.code}.zero_grad()")
             changes = [edit, edits.Remove(clearing.at)]
         elif clearing.statement.parent is block and clearing.at < backward.at:
             advice = (
-                "Within `accumulate`, `zero_grad` acts in just the pass that steps. There it "
-                "erases what the earlier passes have added up. Call it after the step."
+                "Inside `accumulate`, `zero_grad` clears the gradients only in the iteration that "
+                "also makes a step. Here that happens before the step, so the gradients of the "
+                "earlier batches are lost. Call it after the step."
             )
             changes = [edits.Move(clearing.at, "after", step.at)]
         else:
@@ -61,10 +65,11 @@ def cleared_too_soon(context: Context) -> Problem | None:
         return Problem(
             "warning",
             clearing.at,
-            "erases what was to add up",
-            f"Only {steps} of {passes} gradients are applied: the others are erased before a step.",
+            "clears the gradients that should accumulate",
+            f"Only {steps} of {passes} gradients are applied, because the others are cleared "
+            "before a step.",
             advice,
-            [(step.at, "applies only the last")],
+            [(step.at, "applies only the last gradient")],
             {"backwards": passes, "steps": steps},
             proposals=[Proposal("Clear the gradients after the step", changes)],
         )
@@ -89,10 +94,13 @@ def never_accumulates(context: Context) -> Problem | None:
     problem.evidence = {"backwards": passes, "steps": steps}
     accelerator, name = backward.receiver.code, step.receiver.code
     if prepared:
-        problem.explanation = f"Put the step within `with {accelerator}.accumulate(model):`."
+        problem.explanation = f"Put the step inside `with {accelerator}.accumulate(model):`."
     elif preparing := first(outline.calls("prepare")):
         problem.at, problem.label = preparing.at, "is not given the optimizer"
-        problem.explanation = "Only an optimizer that `prepare` has wrapped skips its steps."
+        problem.explanation = (
+            "Gradients accumulate only if you pass the optimizer to `prepare`, and use the one "
+            "that it returns."
+        )
         made = last_of(context.run.training.optimizers[0].made)
         edit = edits.Insert(
             max(made, preparing.at), "after", f"{name} = {accelerator}.prepare({name})"
@@ -123,8 +131,8 @@ def divided_twice(context: Context) -> Problem | None:
         "warning",
         made.at,
         "divides the loss",
-        "The loss is divided twice by the number of batches that add up.",
-        f"`{backward.callee}` divides it itself, so the gradients are smaller than is meant.",
+        "The loss is divided twice by the number of accumulation steps.",
+        f"`{backward.callee}` already divides the loss, so the gradients are too small.",
         [(count.at, "sets that number")],
         proposals=[Proposal("Leave the division to the library", [edit], "nothing")],
         fix_rules=FixRules(may_change_first_loss="always"),
@@ -144,8 +152,9 @@ def backward_without_scale(context: Context) -> Problem | None:
         "error",
         backward.at,
         "does not scale the loss",
-        "Mixed precision scales the loss before backward, and this call goes past that.",
+        "Mixed precision must scale the loss before the backward pass, but this call does not "
+        "scale it.",
         f"Call `{name}.backward(loss)`.",
-        [(context.error_at, "finds no scale to undo")],
-        proposals=[Proposal("Let the library go backward", [edit], "nothing")],
+        [(context.error_at, "fails because the loss was not scaled")],
+        proposals=[Proposal("Let the library run the backward pass", [edit], "nothing")],
     )

@@ -37,11 +37,13 @@ def reentrant_checkpoints(context: Context) -> Problem | None:
     return Problem(
         "error" if has_failed else "warning",
         at,
-        "checkpoints that keep no history",
-        "No gradient reaches the weights in the checkpointed layers, as their input needs none.",
-        "A reentrant checkpoint records nothing unless one of its inputs requires grad. Beneath "
-        "adapters, all earlier layers are frozen, so none does. Set `use_reentrant` to `False`.",
-        [(context.error_at, "has nothing to go backward through")],
+        "these checkpoints record no graph",
+        "No gradient reaches the weights in the checkpointed layers, because their input does not "
+        "require grad.",
+        "A reentrant checkpoint records a graph only if one of its inputs requires grad. With "
+        "adapters, all earlier layers are frozen, so no input requires grad. Set `use_reentrant` "
+        "to `False`.",
+        [(context.error_at, "the loss has no graph")],
         {} if has_failed else {"untrained": counted(len(starved), "tensor")},
         proposals=[Proposal("Use the non-reentrant checkpoint", [edit])],
     )
@@ -112,7 +114,7 @@ def new_head_frozen(context: Context) -> Problem | None:
         config.at,
         "freezes the head too",
         f"The model's `{head}` is new and has random weights, and it never trains.",
-        "`peft` freezes all but the adapter. Name the head in `modules_to_save`, or give the "
-        "`task_type`, so that it is trained and saved with the adapter.",
+        "`peft` freezes everything except the adapter. Name the head in `modules_to_save`, or "
+        "give the `task_type`, so that it is trained and saved with the adapter.",
         proposals=[Proposal("Train the head too", [edit], "nothing")],
     )

@@ -61,7 +61,7 @@ def _wrong_signature(context: Context) -> Problem | None:
     function = first(outline.find("def", name)) if name and name != "__init__" else None
     if not function or not settings.failing_library(context):
         return None
-    title = f"The library calls `{name}` with other arguments than it takes."
+    title = f"The library calls `{name}` with arguments that it does not accept."
     problem = Problem("error", function.at, "takes other arguments", title, "")
     if keyword:
         edit = edits.AddParameter(function.at, keyword[3])
@@ -81,10 +81,10 @@ def _named_in(context: Context, message: str) -> Problem | None:
             # The message lists the values that there are. One that is spelt much alike was meant.
             near = difflib.get_close_matches(name, set(quoted) - {name}, n=2, cutoff=0.8)
             edit = edits.Replace(value, f'"{next(iter(near), "")}"')
-            problem.proposals = [Proposal("Spell it as it is known", [edit])] * (len(near) == 1)
+            problem.proposals = [Proposal("Correct the spelling", [edit])] * (len(near) == 1)
             return problem
         if node := first(outline.find("keyword", name)) or first(outline.find("def", name)):
-            title = f"The library refuses `{name}` as it is given here."
+            title = f"The library does not accept this `{name}`."
             return Problem("error", node.at, "refused", title, "")
     return None
 

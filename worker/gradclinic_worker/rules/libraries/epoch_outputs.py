@@ -85,8 +85,9 @@ def _problem(context: Context, ending: Node, filled: list[Node], lengths: list[i
         filled[0].at,
         "adds to it",
         f"`{name}` is never emptied, so it keeps the results of every epoch.",
-        f"It held {lengths[1]:,} of them at the end of one epoch, and {lengths[2]:,} at the end of "
-        "the next. So what is computed from it also covers all earlier epochs. Empty it there.",
+        f"It held {lengths[1]:,} results at the end of one epoch, and {lengths[2]:,} at the end of "
+        "the next. So each metric that is computed from it also includes all earlier epochs. "
+        "Empty it at the end of each epoch.",
         [(ending.at, "reads it, and does not empty it")],
         growth.figures(context, held[0]) if held else {"held_by": name},
         proposals=[Proposal("Empty it after each epoch", changes, "forward")],

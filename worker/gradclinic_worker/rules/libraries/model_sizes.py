@@ -76,7 +76,10 @@ def _tokens_added(context: Context, problem: Problem, added: Node) -> Problem | 
     resizing = f"{model}.resize_token_embeddings(len({added.receiver.code}))"
     edit = edits.Insert(max(problem.at, added.at), "after", resizing)
     problem = problem.moved_to(added.at, "makes the vocabulary larger")
-    problem.explanation = f"The tokenizer has gained tokens, and the model has not: `{resizing}`."
+    problem.explanation = (
+        "The tokenizer has new tokens, but the model has no embeddings for them. Call "
+        f"`{resizing}`."
+    )
     problem.proposals = [Proposal("Give the model the new tokens", [edit], "nothing", penalty=0.5)]
     return problem
 
@@ -127,11 +130,15 @@ def labels_of_another_task(context: Context, problem: Problem) -> Problem | None
         return None
     if span.fractions:
         problem = _with_value(context, problem, value, 1) if value else problem
-        problem.explanation = "These labels are values to predict, which takes `num_labels=1`."
+        problem.explanation = (
+            "These labels are numbers to predict, and not classes. Pass `num_labels=1`."
+        )
         return problem
     source = target.back_along(lambda step: [e for e in step.inputs if e.dtype == step.dtype])
     problem = problem.moved_to(source.at or problem.at, f"{source.dtype} from here on")
-    problem.title = "The labels are floats, so the model takes each sample to have several classes."
+    problem.title = (
+        "The labels are floats, so the model assumes that each sample can have several classes."
+    )
     problem.explanation = "Give it the class numbers as integers, with `.long()`."
     convert = edits.Recast if source.verb in tracing.CASTS else edits.Wrap
     edit = convert(source.stack, "{}.long()")

@@ -54,7 +54,7 @@ def length_too_large(context: Context) -> Problem | None:
             continue
         wanted = f"len({item.value.code})" + (f" - {offset.operand_code}" if offset else "")
         title = f"The loader asks for a sample that is past the end of `{item.value.code}`."
-        problem = Problem("error", length.at, "promises too many samples", title, "")
+        problem = Problem("error", length.at, "counts too many samples", title, "")
         problem.related = [(at, "fails here"), (context.run.errors_as_raised[0].at, "loads them")]
         problem.explanation = f"`__len__` must be at most `{wanted}`."
         if _is_length(length, item.value, offset):
@@ -63,7 +63,7 @@ def length_too_large(context: Context) -> Problem | None:
             edit = edits.Replace(length, wanted)
             problem.proposals = [Proposal("Count only the samples that exist", [edit], "nothing")]
         else:  # to drop the last ones would hide that they no longer belong together
-            problem.explanation += " Check that each part of the data has as many rows."
+            problem.explanation += " Check that all parts of the data have the same number of rows."
         return problem
     return None
 
@@ -99,7 +99,8 @@ def sample_with_history(context: Context) -> Problem | None:
                     "error",
                     made.at or result.at,
                     "requires grad",
-                    "This sample requires grad, and a loader's worker cannot send its history.",
+                    "This sample requires grad, and a loader's worker cannot send its graph to "
+                    "the main process.",
                     "Detach it. If its gradient is needed, compute it after the loader instead.",
                     [(context.error_at, "fails here")],
                     proposals=[Proposal("Detach the sample", [edit])],
@@ -116,7 +117,7 @@ def gpu_in_worker(context: Context) -> Problem | None:
         "error",
         errors[1].at,
         "runs in a loader's worker",
-        "A loader's worker cannot use the GPU, and this line does.",
+        "This line uses the GPU in a loader's worker, which is not allowed.",
         "Let the dataset give its samples on the CPU, and move each batch in the training loop.",
         [(context.error_at, "fails here")],
         proposals=[

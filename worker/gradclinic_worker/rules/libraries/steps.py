@@ -40,8 +40,9 @@ def step_gives_no_loss(context: Context) -> Problem | None:
             "warning",
             switch.at,
             "leaves the update to `training_step`",
-            "Automatic optimization is off, and `training_step` never goes backward itself.",
-            "Leave it on, or call `self.manual_backward` and the optimizer's `step` there.",
+            "Automatic optimization is off, and `training_step` never runs a backward pass.",
+            "Turn automatic optimization on, or call `self.manual_backward` and the optimizer's "
+            "`step` in `training_step`.",
             [(function.at, "makes no update")],
             proposals=[Proposal("Let Lightning make the updates", [edit])] * (not is_empty),
         )
@@ -100,7 +101,7 @@ def loss_is_no_tensor(context: Context) -> Problem | None:
         at = result.at
         changes: list[edits.Edit] = []
         if (loss or result).type in _NUMBERS:
-            title, advice = "a plain number, which has no history", "Return the tensor itself."
+            title, advice = "a plain number, which has no graph", "Return the tensor itself."
             feeding = settings.statements_feeding(outline, at)
             exits = [call for each in feeding for call in each.calls("item", "numpy")][:1]
             at, changes = first(exits).at or at, [edits.Unwrap(each) for each in exits]
@@ -118,7 +119,7 @@ def loss_is_no_tensor(context: Context) -> Problem | None:
             at,
             "not a tensor",
             f"`{function.name}` returns {title}.",
-            f"The library goes backward from what it returns. {advice}",
+            f"The library calls `backward()` on what this method returns. {advice}",
             [(context.error_at, "fails here")],
             proposals=[Proposal(advice.rstrip("."), [each]) for each in changes],
         )
@@ -138,10 +139,12 @@ def step_goes_backward(context: Context) -> Problem | None:
         "error",
         own,
         "frees the graph",
-        f"`{function}` goes backward, and then the library does so again.",
-        "Only return the loss. The library goes backward and makes the update.",
-        [(context.error_at, "goes backward again")],
-        proposals=[Proposal("Leave that to the library", [edits.Remove(e.at) for e in updates])],
+        f"`{function}` calls `backward()`, and then the library calls it again.",
+        "Only return the loss. The library calls `backward()` and updates the weights.",
+        [(context.error_at, "calls `backward()` again")],
+        proposals=[
+            Proposal("Let the library make the update", [edits.Remove(e.at) for e in updates])
+        ],
     )
 
 

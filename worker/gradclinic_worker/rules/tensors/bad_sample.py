@@ -30,12 +30,13 @@ _BATCHABLE = ("Tensor", "ndarray", "dict", "tuple", "list", "str", "bytes", "boo
 
 @rule("bad-sample", "A dataset gives a sample that cannot be used", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """A `DataLoader` can put tensors, arrays, numbers and strings into a batch, also within tuples
-    and dicts. It fails on `None`, on an image that is not yet a tensor, and on samples with
-    different keys. The traceback then shows the loop, and not the dataset. So it does for any error
-    in one of the loader's workers.
+    """A `DataLoader` can put tensors, arrays, numbers and strings into a batch. They may also be
+    inside tuples and dicts. It fails on `None`, on an image that is not yet a tensor, and on
+    samples with different keys. The traceback then shows your training loop, although the cause is
+    in the dataset. The same is true of any error in one of the loader's worker processes.
 
-    Convert each sample in `__getitem__`, and leave out the unusable ones when the dataset is made.
+    Convert each sample in `__getitem__`, and remove the samples that you cannot use when you make
+    the dataset.
     """
     if context.error is None:
         return
@@ -55,7 +56,7 @@ def check(context: Context) -> Iterator[Problem]:
     if is_from_worker and not decode_message(context.error.message):
         title = f"A loader's worker raised {raised[1].type} here."
         said = "Python says: " + raised[1].message.strip().partition("\n")[0][:200]
-        related = [(raised[0].at, "is told of the error")]
+        related = [(raised[0].at, "gets the error from the worker")]
         yield Problem("error", raised[1].at, "fails in a worker", title, said, related)
 
 
@@ -66,12 +67,15 @@ def _unusable(function: Returning) -> Problem | None:
             if not (value.type in _BATCHABLE or value.type.startswith(("int", "uint", "float"))):
                 what = "`None`" if value.type == "NoneType" else f"a `{value.type}`"
                 title = f"A sample has {what}, which a loader cannot put into a batch."
-                advice = "Make a tensor of it, or leave that sample out when the dataset is made."
+                advice = "Convert it to a tensor, or remove that sample when you make the dataset."
                 return Problem("error", result.at, f"gives {what}", title, advice)
         if {e.key for e in result.parts} != {e.key for e in function.results[0].parts}:
-            title = "The samples do not all have the same parts, so they make no batch."
+            title = (
+                "The samples do not all have the same parts, so a loader cannot put them into a "
+                "batch."
+            )
             advice = "Give each sample the same keys, or the same number of items."
-            return Problem("error", result.at, "gives other parts", title, advice)
+            return Problem("error", result.at, "gives different parts", title, advice)
     return None
 
 
@@ -112,5 +116,5 @@ def _without_labels(context: Context) -> Iterator[Problem]:
         "The samples have no `labels`, so the model computes no loss.",
         "`Trainer` gives the model only the keys that it knows. Put the targets under `labels`.",
         [(context.error_at, "fails here")],
-        proposals=[Proposal("Call the targets `labels`", [edit])] * (len(misnamed) == 1),
+        proposals=[Proposal("Rename the targets to `labels`", [edit])] * (len(misnamed) == 1),
     )

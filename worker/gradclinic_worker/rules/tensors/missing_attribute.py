@@ -17,11 +17,11 @@ _FIXED = _BROKEN.replace("model.in_features", "model.module.in_features")
 
 @rule("missing-attribute", "A module does not have an attribute", _BROKEN, _FIXED)
 def check(context: Context) -> Iterator[Problem]:
-    """A model, a tensor or torch itself does not have the name that the code asks for. The name
-    may be misspelled, or `__init__` may not have set it.
+    """A model, a tensor or torch itself does not have the name that the code asks for. The name may
+    be misspelled, or `__init__` may not have set it.
 
-    `DataParallel` and `DistributedDataParallel` keep your model in their `module`, so write
-    `model.module.name` for anything that your own class defines.
+    `DataParallel` and `DistributedDataParallel` keep your model in their attribute `module`, so
+    write `model.module.name` for anything that your own class defines.
     """
     if found := context.failed_with(BEHIND_WRAPPER):
         uses = context.outline.on_line(context.error_at).find("attribute", found["name"])
@@ -32,7 +32,7 @@ def check(context: Context) -> Iterator[Problem]:
             BEHIND_WRAPPER.title.format_map(found.groupdict()),
             BEHIND_WRAPPER.advice.format_map(found.groupdict()),
             proposals=[
-                Proposal("Ask the model inside the wrapper", [edits.Wrap(each.value, "{}.module")])
+                Proposal("Use the model inside the wrapper", [edits.Wrap(each.value, "{}.module")])
                 for each in uses
             ],
         )

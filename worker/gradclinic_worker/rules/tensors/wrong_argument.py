@@ -28,8 +28,8 @@ _FIXED = _BROKEN.replace("output =", "output, state =")
 )
 def check(context: Context) -> Iterator[Problem]:
     """A function or a layer is called with too many or too few arguments, with a keyword that it
-    does not know, or with the wrong kind of value. Often a tuple, a list, a NumPy array or `None`
-    stands where a tensor is needed.
+    does not know, or with the wrong kind of value. Often it gets a tuple, a list, a NumPy array or
+    `None` where it needs a tensor.
 
     Print the `type` of each argument, and compare the call with the function's documentation.
     """

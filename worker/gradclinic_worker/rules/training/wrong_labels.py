@@ -36,13 +36,13 @@ _MIN_SHARE = 0.05
     fix=FixRules(may_change_first_loss="always"),
 )
 def check(context: Context) -> Iterator[Problem]:
-    """The attention mask hides padding from the model, and not from the loss. A model of
-    `transformers` counts every label that is not -100, so with padding among the labels it learns
-    to write padding, and its loss looks better than it is. And a decoder that is given its own
-    labels as input only learns to copy them.
+    """The attention mask hides the padding from the model, but not from the loss. A model from
+    `transformers` trains on every label that is not -100. If the labels contain padding, the model
+    learns to write padding, and the loss is lower than it should be. A second mistake is to give a
+    decoder its own labels as input. It then only learns to copy them.
 
-    Set the labels of the padding to -100. Give an encoder-decoder model only `labels`, from which
-    it makes the decoder's input itself.
+    Set the labels of the padding to -100. Give an encoder-decoder model only `labels`. It makes the
+    decoder's input from them.
     """
     outline = context.outline
     may_be_such_a_model = outline.imports("transformers") or outline.mentions("*attention_mask*")
@@ -78,7 +78,7 @@ def _all_left_out(outline: Outline, batch: TokenBatch) -> Problem:
         "warning",
         _masking(outline).at or _source_of(outline, batch.stack.at, "labels").at or batch.stack.at,
         "leaves out every label",
-        "Every label of a batch is -100, so its loss is the mean of nothing, which is NaN.",
+        "Every label of a batch is -100, so the loss is the mean of no values, which is NaN.",
         "Only the padding and the prompt should be -100. Check that no answer is cut off.",
         [(batch.stack.at, "computes the loss")],
     )
@@ -103,7 +103,7 @@ def _counts_padding(outline: Outline, batch: TokenBatch, share: float) -> Proble
         masking.at or labels.at or batch.stack.at,
         "keeps the padding",
         f"The loss counts the padding, which is {share:.0%} of the labels.",
-        "The attention mask does not reach the loss. Set those labels to -100.",
+        "The loss does not use the attention mask. Set the labels of the padding to -100.",
         [(batch.stack.at, "computes the loss")],
         {"padding_label": batch.counted_padding},
         proposals=[Proposal("Leave the padding out", [e], "nothing") for e in changes if labels],
@@ -123,7 +123,8 @@ def _copies_its_input(outline: Outline, batch: TokenBatch) -> Problem:
         given.at or batch.stack.at,
         "the same as the labels",
         "The decoder is given each label as its input, so it only learns to copy.",
-        "Its input must be one token behind. Pass only `labels`, and the model shifts them itself.",
+        "The decoder's input must be one token behind the labels. Pass only `labels`, and the "
+        "model shifts them itself.",
         proposals=[Proposal("Let the model make the decoder's input", [edit], "nothing")]
         * (given.parent.kind == "keyword"),
     )
