@@ -55,22 +55,40 @@ def _is_docstring(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
-def is_alike(code: str, sandbox: Sandbox, *, fix: bool) -> bool:
-    module = respelled(code)
-    options = Options(fix=fix, files={f"{MODULE}.py": FileContent(text=module)})
-    plain = findings_in(diagnose(Submission(code.encode(), Options(fix=fix)), sandbox), code)
-    report = diagnose(Submission(f"import {MODULE}".encode(), options), sandbox)
-    found = findings_in(report, module)
-    return len(found) == len(plain) and all(
-        (old[:2], old[3]) == (new[:2], new[3]) and old[2] & new[2]
-        for old, new in zip(plain, found, strict=True)
-    )
+def fixed_programs(report: Report) -> list[str]:
+    """Each finding's fix, or else its alternatives, without layout, comments and docstring."""
+    fixes = (fix for each in report.findings for fix in (each.fix, *each.alternatives) if fix)
+    return [_plain(each.files.get(f"{MODULE}.py", each.code)) for each in fixes]
+
+
+def _plain(code: str) -> str:
+    statements = (each for each in ast.parse(code).body if not _is_docstring(each))
+    return "\n".join(map(ast.unparse, statements)).replace("'__main__'", repr(MODULE))
+
+
+def difference(plain: Report, code: str, other: Report) -> str:
+    """`other` is the report of the respelled `code`. Empty if they agree."""
+    old, new = findings_in(plain, code), findings_in(other, respelled(code))
+    if [each[:2] for each in old] != [each[:2] for each in new]:
+        return "findings"
+    if not all(one[2] & two[2] for one, two in zip(old, new, strict=True)):
+        return "lines"
+    if [each[3] for each in old] != [each[3] for each in new]:
+        return "verified"
+    return "fixes" if fixed_programs(plain) != fixed_programs(other) else ""
+
+
+def _compare(code: str, sandbox: Sandbox, *, fix: bool) -> str:
+    options = Options(fix=fix, files={f"{MODULE}.py": FileContent(text=respelled(code))})
+    plain = diagnose(Submission(code.encode(), Options(fix=fix)), sandbox)
+    other = diagnose(Submission(f"import {MODULE}".encode(), options), sandbox)
+    return difference(plain, code, other)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="*", help="sets, cases or folders (default: every set)")
-    parser.add_argument("--fixes", action="store_true", help="compare the verified fixes too")
+    parser.add_argument("--fixes", action="store_true", help="compare the code of the fixes too")
     options = parser.parse_args()
     names = options.names or SETS
     cases = [case for name in names for case in cases_called(name)]
@@ -78,10 +96,9 @@ def main() -> None:
     alike = 0
     with Sandbox() as sandbox:
         for script in scripts:
-            if is_alike(script.read_text(), sandbox, fix=options.fixes):
-                alike += 1
-            else:
-                print(f"differs: {script.name}", flush=True)
+            if what := _compare(script.read_text(), sandbox, fix=options.fixes):
+                print(f"differs ({what}): {script.name}", flush=True)
+            alike += not what
     print(f"{alike} of {len(scripts)} scripts keep their findings")
 
 
