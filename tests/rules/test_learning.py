@@ -10,6 +10,26 @@ WITH_A_FIX = [c for c, rule in RULES.items() if rule.group == "learning" and "no
 LOOK_ALIKES = [case for case in cases_called("learning") if not case.codes]
 HIGH_RATE = PAGES["learning-rate-too-high"].broken
 SOFTMAX = PAGES["activation-twice"]
+NEW_MODEL = "model = nn.Linear(4, 1); optimizer = torch.optim.SGD(model.parameters(), lr=0.1)"
+KEEPS_BEST = f"""\
+import torch
+from torch import nn
+x = torch.randn(64, 4)
+y = 3 * x.sum(1, keepdim=True)
+held_out, criterion, lowest = 0.3 * y, nn.MSELoss(), float("inf")
+{NEW_MODEL}
+for epoch in range(12):
+    optimizer.zero_grad()
+    criterion(model(x), y).backward()
+    optimizer.step()
+    with torch.no_grad():
+        loss = criterion(model(x), held_out).item()
+    if loss < lowest:
+        lowest = loss
+        best_model = model
+with torch.no_grad():
+    print(criterion(best_model(x), held_out))
+"""
 COUNTING = """\
 import torch
 w = torch.nn.Parameter(torch.tensor([3.0, 4.0]))
@@ -52,6 +72,37 @@ def test_the_record_has_modes_and_saturated_units(recorded):
 def test_each_example_gets_a_verified_fix(recorded, code):
     finding = recorded(PAGES[code].broken, fix=True).findings[0]
     assert (finding.code, finding.fix.verified) == (code, True)
+
+
+def test_a_second_name_for_the_best_model_gets_a_copy(recorded):
+    (finding,) = recorded(KEEPS_BEST, fix=True).findings
+    assert (finding.code, finding.severity, finding.line) == (
+        "state-follows-weights",
+        "warning",
+        15,
+    )
+    assert finding.fix.verified
+    assert "best_model = deepcopy(model)" in finding.fix.code
+
+
+def test_a_second_name_is_only_a_note_if_the_last_epoch_is_the_best(recorded):
+    findings = recorded(KEEPS_BEST.replace("0.3 * y", "y")).findings
+    assert [(each.code, each.severity) for each in findings] == [("state-follows-weights", "note")]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("best_model = model", "best_model = __import__('copy').deepcopy(model)"),
+        ("best_model = model", "best_model = model; torch.save(best_model, 'best.pt')"),
+        ("best_model = model", "best_model = model; break"),
+        ("range(12):\n", f"range(12):\n    {NEW_MODEL}\n"),
+        ("lowest = loss", "pass"),
+    ],
+    ids=["copied", "saved at once", "training ends", "a search", "no record"],
+)
+def test_a_second_name_that_does_no_harm_gets_no_finding(recorded, old, new):
+    assert recorded(KEEPS_BEST.replace(old, new)).findings == []
 
 
 def test_the_experiment_is_the_evidence_and_the_fix(recorded):

@@ -61,6 +61,9 @@ class EffectsRecorder(Observer):
         self._numbers: dict[int, int] = {}
         self._parameters_made = 0
         self._made_by_backward: list[int] = []
+        self._made_late: set[int] = set()
+        """Ids of those made during training that no backward has reached, such as a copy's."""
+        self._late_ones_trained = 0
         self._backwards = 0
         self._bare_losses = 0
         self._losses: list[float | None] = []
@@ -73,6 +76,8 @@ class EffectsRecorder(Observer):
     def parameter_made(self, parameter: Tensor) -> None:
         self._numbers[id(parameter)] = self._parameters_made
         self._parameters_made += 1
+        if self._backwards:
+            self._made_late.add(id(parameter))
 
     def optimizer_made(self, optimizer: Optimizer) -> None:
         if len(self._steppers) < _MAX_OPTIMIZERS:
@@ -87,7 +92,10 @@ class EffectsRecorder(Observer):
         if len(self._losses) < _MAX_LOSSES and call.outputs:
             loss = _value(call.outputs[0])
             self._losses.append(loss and loss / (loss_scale.of(call) or 1.0))
-            self._made_by_backward.append(self._parameters_made + len(self._steppers))
+            reached = self._made_late.intersection(map(id, call.leaves)) if self._made_late else ()
+            self._made_late.difference_update(reached)
+            self._late_ones_trained += len(reached)
+            self._made_by_backward.append(self._late_ones_trained + len(self._steppers))
         if call.walk is not None and _is_sampled(self.session.engine.calls_by_stack[call.stack]):
             self._record_terms(call)
 

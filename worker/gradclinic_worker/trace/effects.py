@@ -36,7 +36,7 @@ class Effects(Fact):
     """Backward calls that started from a tensor without history."""
     losses: list[float | None] = Field(default=[], max_length=500)
     made_by_backward: list[Count] = Field(default=[], max_length=500)
-    """Parameters and optimizers made so far, at each backward."""
+    """At each backward: all optimizers, and the trained parameters made after the first one."""
     terms: list[Term] = Field(default=[], max_length=64)
     optimizers: list[Stepper] = Field(default=[], max_length=40)
     gradients: dict[Name, Snapshot] = Field(default={}, max_length=24)

@@ -8,6 +8,7 @@ from gradclinic_worker.edits.rewriting.script import Script, require
 
 _IMPORTS = {
     "math": "import math",
+    "deepcopy": "from copy import deepcopy",
     "islice": "from itertools import islice",
     "torch": "import torch",
     "nn": "from torch import nn",

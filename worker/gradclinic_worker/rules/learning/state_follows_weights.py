@@ -4,6 +4,7 @@ from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.model.wording import counted
 from gradclinic_worker.rules.common.hypotheses import change
+from gradclinic_worker.rules.learning import model_aliases
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.learning import States
@@ -30,10 +31,12 @@ _FIXED = _BROKEN.replace("model.state_dict()", _COPY.replace("{}", "model.state_
 def check(context: Context) -> Iterator[Problem]:
     """`state_dict()` does not copy the weights. Its tensors share their memory with the model, and
     `.copy()` or `dict(...)` copies only the dictionary. If you keep the best weights in this way,
-    they change with every later step. When you load them, you get the last weights.
+    they change with every later step. When you load them, you get the last weights. `best_model =
+    model` has the same effect, because it only gives the model a second name.
 
     Clone each tensor, or use `copy.deepcopy`. A state that is saved at once is not reported.
     """
+    yield from model_aliases.kept_as_best(context)
     for state in (context.run.trace.facts(StateLens) or States()).stale:
         # One that is taken before training and only read may be meant as a view of the model.
         if not context.ran_through or (state.how != "loaded" and not state.backwards_before):
