@@ -131,7 +131,7 @@ def test_a_pattern_without_harm_is_only_a_note(recorded):
 def test_a_flat_loss_without_a_cause_says_what_was_ruled_out(recorded):
     report = recorded(PAGES["loss-does-not-fall"].broken)
     assert report.verdict == "inconclusive"
-    for result in ("Every layer gets a gradient", "same for every sample", "cannot learn even"):
+    for result in ("Every layer gets a gradient", "same for every sample", "cannot overfit even"):
         assert result in report.findings[0].explanation
 
 
