@@ -1,6 +1,7 @@
 """The error of an estimate, against the measured peak of the same script on the CPU.
 
 python benchmarks/prediction.py
+python benchmarks/prediction.py benchmarks/cases/fit/*.py
 
 It checks what the estimate takes from torch itself: shapes, and when each tensor is freed. The
 model of the GPU's kernels is off, so it does not check that.
@@ -8,7 +9,10 @@ model of the GPU's kernels is off, so it does not check that.
 
 import math
 import statistics
+import sys
+from pathlib import Path
 
+from gradclinic_worker.analysis.estimate import Estimate
 from gradclinic_worker.analysis.prediction import estimator_for
 from gradclinic_worker.fragments.preparation import Prepared
 from gradclinic_worker.model.submission import Options
@@ -67,17 +71,26 @@ LOOPS = {
 }
 
 
-def measure(code: str, sandbox: Sandbox) -> tuple[int, int]:
-    """The measured peak and the estimated one."""
+def measure(code: str, sandbox: Sandbox) -> tuple[int, Estimate]:
+    """The measured peak and the estimate."""
     project = Project(code, Prepared.untouched(code).lines)
     run = Run(Launcher(project, Options(timeout_s=120, fix=False), Runner(sandbox, math.inf)))
     estimate = estimator_for(run).estimate("host")
-    if run.outcome != "ok" or estimate is None or not estimate.is_complete:
+    if run.outcome != "ok" or estimate is None:
         raise RuntimeError(f"This script did not run to its end:\n{code}")
-    return run.memory.peak_bytes, estimate.needs_bytes
+    return run.memory.peak_bytes, estimate
 
 
-def main() -> None:
+def compare_scripts(paths: list[Path]) -> None:
+    print("| Script | Measured | Error | Gap |\n|---|---|---|---|")
+    with Sandbox() as sandbox:
+        for path in paths:
+            measured, estimate = measure(path.read_text(), sandbox)
+            error, gap = estimate.needs_bytes / measured - 1, next(iter(estimate.gaps), "")
+            print(f"| {path.stem} | {format_bytes(measured)} | {error:+.1%} | {gap} |", flush=True)
+
+
+def compare_models() -> None:
     print(f"| Model | {' | '.join(LOOPS)} |\n{'|---' * (len(LOOPS) + 1)}|")
     errors = []
     with Sandbox() as sandbox:
@@ -85,8 +98,10 @@ def main() -> None:
             cells = []
             for loop in LOOPS.values():
                 code = _START.format(model=model) + loop.format(output=output)
-                measured, estimated = measure(code, sandbox)
-                errors.append(error := estimated / measured - 1)
+                measured, estimate = measure(code, sandbox)
+                if estimate.gaps:
+                    raise RuntimeError(f"{estimate.gaps[0]}\n{code}")
+                errors.append(error := estimate.needs_bytes / measured - 1)
                 cells.append(f"{error:+.1%} of {format_bytes(measured)}")
             print(f"| {name} | {' | '.join(cells)} |")
     sizes = list(map(abs, errors))
@@ -94,4 +109,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if paths := list(map(Path, sys.argv[1:])):
+        compare_scripts(paths)
+    else:
+        compare_models()

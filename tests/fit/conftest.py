@@ -17,7 +17,7 @@ IMPORTS = "import torch, torch.nn as nn, torch.nn.functional as F\n"
 def estimate(sandbox):
     """Of a script that has the usual imports on its first line."""
 
-    def run(code):
+    def run(code, sandbox=sandbox):
         text = IMPORTS + textwrap.dedent(code).lstrip("\n")
         project, options = Project(text, Prepared.untouched(text).lines), Options()
 

@@ -117,11 +117,11 @@ class Estimate:
             f"{str(each.outcome).lower()}."
             for each in facts.branches
         ]
-        if facts.guessed_masks:
-            where = listed([line(each) for each in facts.guessed_masks])
+        if facts.made_up_masks:
+            where = listed([line(each) for each in facts.made_up_masks])
             found.append(f"Values decide how much is selected on {where}. Everything was selected.")
-        if facts.guessed_indices:
-            where = listed([line(each) for each in facts.guessed_indices])
+        if facts.made_up_indices:
+            where = listed([line(each) for each in facts.made_up_indices])
             found.append(f"The indices that decide sizes on {where} were spread evenly.")
         if (growth := self.growth) and growth.length:
             found.append(f"{self._grew(growth)}, and was taken to do so in all {growth.length:,}.")
@@ -144,13 +144,18 @@ class Estimate:
         elif facts.caught_at:
             yield f"The script caught an error on {line(facts.caught_at)}, and left out some work."
         for cut in facts.cuts:
-            if not cut.growth_bytes:
-                yield (f"The passes of {self._loop(cut)} differ, and only {cut.passes:,} were run.")
+            if cut.growing_at:
+                yield (
+                    f"The memory for {line(cut.growing_at)} may grow as {self._loop(cut)} goes on, "
+                    f"and only {counted(cut.passes, 'iteration')} ran."
+                )
+            elif not cut.growth_bytes:
+                yield f"The iterations of {self._loop(cut)} differ, and only {cut.passes:,} ran."
             elif cut.length is None:
                 yield f"{self._grew(cut)}, and its length is not known."
             elif cut.has_work_after:
                 yield f"{self._grew(cut)}. What runs after it may need more than was counted."
-        for at in facts.guessed_sizes[:1]:
+        for at in facts.made_up_sizes[:1]:
             yield f"A size on {line(at)} depends on its tensors' values."
         for branch in self.unexplored:
             yield f"Values decide the condition on {line(branch.at)}, and one side was not counted."
@@ -234,7 +239,8 @@ class Estimator:
             tried.add(branch.at)
             forced = [*best.forced, (branch.at, not branch.outcome)]
             other = self._run(launcher, replace(lens, forced=forced))
-            if other and _extent(other) > _extent(best):
+            # A loop that was kept from ending grows by more than the real one may.
+            if other and _extent(other) > _extent(best) and _endless(other) <= _endless(best):
                 best = other
             elif other is None or not other.is_complete or _open_branches(other, tried, best):
                 failed.append(branch)
@@ -255,6 +261,10 @@ class Estimator:
 
 def _extent(estimate: Estimate) -> tuple[int, bool]:
     return estimate.needs_bytes, estimate.is_complete
+
+
+def _endless(estimate: Estimate) -> set[Location]:
+    return {each.at for each in estimate.facts.cuts if each.length is None}
 
 
 def _open_branches(

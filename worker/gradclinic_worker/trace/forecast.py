@@ -47,6 +47,8 @@ class CutLoop(Fact):
     length: Count | None
     growth_bytes: Count | None
     """In each pass, if that is even."""
+    growing_at: At
+    """A size or a cache there may grow in the passes that were left out."""
     reached_bytes: Count
     has_work_after: bool
 
@@ -112,9 +114,9 @@ class ForecastFacts(Fact):
     work: Count
     """Roughly, the elements that the real script computes."""
     branches: list[Branch] = Field(max_length=16)
-    guessed_sizes: list[At] = Field(max_length=16)
-    guessed_masks: list[At] = Field(max_length=16)
-    guessed_indices: list[At] = Field(max_length=16)
+    made_up_sizes: list[At] = Field(max_length=16)
+    made_up_masks: list[At] = Field(max_length=16)
+    made_up_indices: list[At] = Field(max_length=16)
 
     calls: list[ModuleCall] = Field(max_length=200)
     backwards: list[BackwardSite] = Field(max_length=8)

@@ -1,6 +1,5 @@
 """Runs the script on fake tensors, and records the memory that it would need."""
 
-import itertools
 import os
 import sys
 import weakref
@@ -23,18 +22,18 @@ from gradclinic_worker.probe.observer import Observer
 from gradclinic_worker.probe.patching import is_ours, wrap
 from gradclinic_worker.probe.prediction import (
     autocast,
-    doubts,
     gpu_choices,
     one_rank,
-    surroundings,
+    patches,
+    syntax,
     workspaces,
 )
 from gradclinic_worker.probe.prediction.caching_allocator import UNIT_BYTES, CachingAllocator
 from gradclinic_worker.probe.prediction.kernels import Kernels
 from gradclinic_worker.probe.prediction.ledger import Block, Ledger
 from gradclinic_worker.probe.prediction.loops import Loops, in_library
+from gradclinic_worker.probe.prediction.made_up_values import MadeUpValues
 from gradclinic_worker.probe.prediction.model_calls import ModelCalls
-from gradclinic_worker.probe.prediction.reading import GuessFlow
 from gradclinic_worker.probe.prediction.rewriting import Rewriter
 from gradclinic_worker.probe.prediction.storages import Storages
 from gradclinic_worker.probe.session import Session
@@ -65,15 +64,15 @@ class Forecast(Observer):
         self._host = Ledger(1, cards_bytes, self._describe_moment)
         self._gpu = Ledger(UNIT_BYTES, cards_bytes, self._describe_moment)
         ledgers = self._host, self._gpu
-        self._storages = Storages(self._find_spot)
+        self._rewriter = rewriter = Rewriter(session.code.first_spots)
+        self._made_up = MadeUpValues(session.code, rewriter)
+        self._storages = Storages(self._made_up.allocation_spot)
         borrowed = (lambda *_: []) if placement == "host" else workspaces.borrowed_bytes
         home = self._gpu if placement == "gpu" else self._host
         self._kernels = Kernels(
-            self._storages, self._choose_ledger, home, self._gpu, borrowed, self._note_guess
+            self._storages, self._choose_ledger, home, self._gpu, borrowed, self._made_up
         )
         self._calls = ModelCalls(session.code, self._storages, self._kernels, ledgers)
-        self._reads = surroundings.Reads(session.code, self._storages)
-        self._rewriter = rewriter = Rewriter(session.code.first_spots)
         self._loops = Loops(
             *(session.code, rewriter, ledgers, self._kernels, self._calls),
             dict(forced or ()),
@@ -82,7 +81,6 @@ class Forecast(Observer):
         self._processes = processes
         self._loops.is_peak_early = is_peak_early
         self._emulation: CudaEmulation | None = None
-        self._guesses: dict[str, set[int]] = {"integer": set(), "mask": set(), "indices": set()}
 
     def start(self) -> None:
         self.session.engine.is_resting = True
@@ -103,11 +101,11 @@ class Forecast(Observer):
         wrap(DataLoader, "__iter__", self._note_loader)
         wrap(DataLoader, "__iter__", in_library(self._loops, self._is_called_by_script))
         if self._batch_size:
-            surroundings.fill_batches(self._batch_size)
-        surroundings.simplify(note)
+            patches.fill_batches(self._batch_size)
+        patches.simplify(note)
         one_rank.install(self._processes, emulation, note)
-        surroundings.keep_files_in_memory(self._storages)
-        self._reads.install()
+        patches.keep_files_in_memory(self._storages)
+        self._made_up.install(self._storages)
         self._calls.install()
         self._rewriter.install(self._loops)
 
@@ -126,11 +124,7 @@ class Forecast(Observer):
         self._calls.sort_weights()
         trees, code = self._rewriter.trees, self.session.code
         stopped = [code.spot_of(each) for each in reversed(self.session.frames(error))]
-        guessed_at, sampled_at = self._reads.guessed_at, self._reads.sampled_at
-        branches = doubts.guessed_branches(
-            self._rewriter.sites, GuessFlow(trees, (guessed_at | sampled_at) - {0})
-        )
-        sizes = GuessFlow(trees, guessed_at - {0}).sizes(self._guesses["integer"])
+        branches, uses = self._made_up.branches(), self._made_up.uses
         is_cut_off = bool(stopped) and not isinstance(error, SystemExit)
         return {
             "host": self._host.describe_peak(),
@@ -144,21 +138,21 @@ class Forecast(Observer):
             "caught_at": self._loops.caught_at,
             "unsupported": self._kernels.unsupported,
             "cuts": [
-                {**cut, "has_work_after": doubts.has_work_after(trees, cut["spots"], within=False)}
+                {**cut, "has_work_after": syntax.has_work_after(trees, cut["spots"], within=False)}
                 for cut in self._loops.cuts[:_MAX_LISTED]
             ],
             "skipped_passes": min(self._loops.skipped_passes, 2**60),
             "backwards_to_peak": bisect(self._calls.backward_events, self._gpu.first_near_peak()),
             "work": min(self._kernels.multiplications + self._loops.skipped_multiplications, 2**60),
             "branches": sorted(branches, key=lambda each: not each["may_hide_more"])[:_MAX_LISTED],
-            "guessed_sizes": list(itertools.islice(sizes, _MAX_LISTED)),
-            "guessed_masks": sorted(self._guesses["mask"])[:_MAX_LISTED],
-            "guessed_indices": sorted(self._guesses["indices"])[:_MAX_LISTED],
+            "made_up_sizes": self._made_up.sizes()[:_MAX_LISTED],
+            "made_up_masks": sorted(uses["mask"])[:_MAX_LISTED],
+            "made_up_indices": sorted(uses["indices"])[:_MAX_LISTED],
         }
 
     def _is_only_the_end_missing(self, stopped: list[int]) -> bool:
         """A plot or a report may fail, as the loops before it were cut short."""
-        has_work = doubts.has_work_after(self._rewriter.trees, stopped, within=True)
+        has_work = syntax.has_work_after(self._rewriter.trees, stopped, within=True)
         return self._calls.steps > 0 and not has_work
 
     def _play_allocator(self) -> Json:
@@ -189,20 +183,9 @@ class Forecast(Observer):
         is_on_gpu = name != "_to_copy" and any(each.ledger is self._gpu for each in blocks)
         return self._gpu if is_on_gpu else self._host
 
-    def _find_spot(self) -> int:
-        first_spots, frame = self.session.code.first_spots, sys._getframe(2)
-        while (first := first_spots.get(frame.f_code.co_filename)) is None:
-            if frame.f_back is None:
-                return 0
-            frame = frame.f_back
-        return first + (frame.f_lineno or 0)
-
     def _describe_moment(self) -> Json:
-        return self._loops.describe_moment() or {"spot": self._find_spot(), "iteration": None}
-
-    def _note_guess(self, kind: str) -> None:
-        if not self._reads.is_reading:
-            self._guesses[kind].add(self._find_spot())
+        spot = self.session.code.stack().spot
+        return self._loops.describe_moment() or {"spot": spot, "iteration": None}
 
     def _noting(self, kind: str) -> Callable[..., Any]:
         def run(real: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

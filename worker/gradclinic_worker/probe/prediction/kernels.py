@@ -13,16 +13,17 @@ from torch import Tensor
 from gradclinic_worker.probe import private
 from gradclinic_worker.probe.cuda.labels import own_label
 from gradclinic_worker.probe.cuda.names import names
-from gradclinic_worker.probe.prediction import guesses, shapes
+from gradclinic_worker.probe.prediction import made_up_results, shapes
 from gradclinic_worker.probe.prediction.ledger import (
     ABSENT,
-    GUESSED,
     KNOWN,
+    MADE_UP,
     SAMPLED,
     Block,
     Category,
     Ledger,
 )
+from gradclinic_worker.probe.prediction.made_up_values import MadeUpValues
 from gradclinic_worker.probe.prediction.shapes import Operand, Plan
 from gradclinic_worker.probe.prediction.storages import Layout, Storages
 from gradclinic_worker.probe.spots import Json
@@ -56,6 +57,10 @@ def _max_pool1d(*args: Any) -> Any:
     return torch.ops.aten.max_pool1d_with_indices(*args)[0]
 
 
+def _are_alike(operands: list[Tensor]) -> bool:
+    return len(operands) == 2 and operands[0].numel() == operands[1].numel() > 1
+
+
 class _Traits:
     def __init__(self, operator: private.Operator) -> None:
         name: str = operator.overloadpacket.__name__
@@ -84,14 +89,14 @@ class Kernels:
         home: Ledger,
         gpu: Ledger,
         borrowed: shapes.Borrowed,
-        on_guess: Callable[[str], None],
+        made_up: MadeUpValues,
     ) -> None:
         """`home` is the ledger of a tensor that was not moved."""
         self.operations = 0
         self.multiplications = 0
         """A rough measure of the work that the real script would be."""
         self.in_step = False
-        self.guess = 0.9
+        self.made_up_float = 0.9
         """What a float is taken to be."""
         self.unsupported = ""
         """An operation that could not be run. The script may have caught the error."""
@@ -99,7 +104,7 @@ class Kernels:
         self._choose_ledger = choose_ledger
         self._home, self._gpu = home, gpu
         self._borrowed = borrowed
-        self._on_guess = on_guess
+        self._made_up = made_up
         self._traits: dict[int, _Traits] = {}
         self._cublas_threads: set[bool] = set()
 
@@ -135,9 +140,15 @@ class Kernels:
         if device is not None and device.type == "meta":
             return operator(*args, **kwargs)
         blocks = self._blocks_of(operands, traits.name)
+        values = max([each.values for each in blocks], default=KNOWN)
+        if (values < MADE_UP or traits.is_free) and self._made_up.is_given_some(traits.is_free):
+            values = max(values, MADE_UP)
+            for block in blocks if traits.is_free else ():
+                block.values = values
         if traits.is_free:
             return args[0]
-        values = max([each.values for each in blocks], default=KNOWN)
+        if values == SAMPLED and traits.name in ("eq", "ne") and _are_alike(operands):
+            values = MADE_UP  # a model may get all of its labels right, or none
         if traits.gives_number:
             return self._number(operator, traits, args, values)
         ledger, category = self._choose_ledger(traits.name, blocks), self._category(operands)
@@ -147,7 +158,7 @@ class Kernels:
         if traits.has_open_shape:
             if traits.name != "index" and values <= SAMPLED:
                 if values:
-                    self._on_guess("indices")
+                    self._made_up.note_use("indices")
                 return self._real(operator(*args, **kwargs), ledger, category, values)
             if traits.name != "index":
                 return self._largest(traits.name, args, kwargs, ledger, category)
@@ -167,8 +178,8 @@ class Kernels:
                 result = self._real(operator(*args, **kwargs), ledger, category, values)
         if result is None:
             result = self._fake(plan.result, operands, ledger, category)
-            result = self._with_guesses(traits, plan, args, blocks, result)
-            values = GUESSED
+            result = self._with_likely_values(traits, plan, args, blocks, result)
+            values = MADE_UP
         if values and traits.written:
             self._spoil(traits, args, kwargs, values)
         self._borrow(traits, plan, operands, ledger)
@@ -192,7 +203,11 @@ class Kernels:
 
     def _real(self, result: Any, ledger: Ledger, category: Category, values: int) -> Any:
         for each in tensors_in(result):
-            parts = [each._indices(), each._values()] if each.is_sparse else [each]
+            parts = (
+                [private.sparse_indices(each), private.sparse_values(each)]
+                if each.is_sparse
+                else [each]
+            )
             for part in parts:
                 if part.layout == torch.strided and not self._storages.block_of(part):
                     self._storages.add_real(part, ledger, category, values)
@@ -205,9 +220,9 @@ class Kernels:
                 return self._storages.make_fake(part, ledger, category)
             tensor = torch.empty_strided(part.shape, part.stride, dtype=part.dtype)
             torch.empty(0, dtype=part.dtype).set_(tensor.untyped_storage()).fill_(
-                self.guess if part.dtype.is_floating_point else 0
+                self.made_up_float if part.dtype.is_floating_point else 0
             )
-            return self._real(tensor, ledger, category, GUESSED)
+            return self._real(tensor, ledger, category, MADE_UP)
         if kind is Operand:
             operand = operands[part.position]
             if operand.shape != part.layout.shape:
@@ -217,7 +232,7 @@ class Kernels:
             return kind([self._fake(each, operands, ledger, category) for each in part])
         return part
 
-    def _with_guesses(
+    def _with_likely_values(
         self, traits: _Traits, plan: Plan, args: Any, blocks: list[Block], result: Any
     ) -> Any:
         """Likely values for what could not be computed, where a script may well read them."""
@@ -227,26 +242,24 @@ class Kernels:
         elif name in ("all", "sum") and args[0].dtype == torch.bool and result.numel() <= _FEW:
             is_true = not (blocks and blocks[0].is_all_false) and result.numel() > 0
             result.fill_(is_true and args[0].numel() // result.numel())
-        elif name in guesses.GIVE_INDICES and _MOST_FLOATS >= plan.elements > 0:
+        elif name in made_up_results.GIVE_INDICES and _MOST_FLOATS >= plan.elements > 0:
             indices = result[-1] if isinstance(result, tuple) else result
             block = storages.block_of(indices)
             if block and indices.dtype == torch.int64 and not traits.written:
                 ledger, category, shape = block.ledger, block.category, indices.shape
                 indices.set_()  # its block is freed before the new one is booked
-                indices.set_(guesses.indices(name, args, shape))
+                indices.set_(made_up_results.indices(name, args, shape))
                 self._real(indices, ledger, category, SAMPLED)
         return result
 
     def _number(self, operator: private.Operator, traits: _Traits, args: Any, values: int) -> Any:
-        if values < GUESSED:
+        if values < MADE_UP:
             return operator(*args)
         if traits.name != "_local_scalar_dense":
             return True  # two tensors are taken to be equal
-        if args[0].is_floating_point():
-            return self.guess if values == ABSENT else operator(*args)
-        if args[0].dtype != torch.bool:
-            self._on_guess("integer")
-        return operator(*args)
+        self._made_up.note_number(args[0].dtype)
+        is_absent = values == ABSENT and args[0].is_floating_point()
+        return self.made_up_float if is_absent else operator(*args)
 
     def _positions(self, indices: list[Tensor | None]) -> list[Tensor | None]:
         """Each mask becomes the positions that it selects. One without values selects all."""
@@ -258,7 +271,7 @@ class Kernels:
             block = self._storages.block_of(index)
             values = block.values if block else KNOWN
             if values:
-                self._on_guess("indices" if values == SAMPLED else "mask")
+                self._made_up.note_use("indices" if values == SAMPLED else "mask")
             if values <= SAMPLED:
                 found += index.nonzero().unbind(1)
             else:
@@ -269,9 +282,9 @@ class Kernels:
         self, name: str, args: Any, kwargs: Json, ledger: Ledger, category: Category
     ) -> Any:
         """The result of an operation whose values decide its size, at its largest."""
-        if (result := guesses.largest_result(name, args, kwargs)) is None:
+        if (result := made_up_results.largest_result(name, args, kwargs)) is None:
             raise self._refusal(name)
-        self._on_guess("mask")
+        self._made_up.note_use("mask")
         return self._fake(result, [], ledger, category)
 
     def _update_each(self, operator: private.Operator, args: Any, kwargs: Json) -> None:
@@ -284,7 +297,7 @@ class Kernels:
             operator(*args, **kwargs)
             return
         for block in filter(None, map(find, args[0])):
-            block.values = max(block.values, GUESSED)
+            block.values = max(block.values, MADE_UP)
 
     def _without_plan(
         self,
@@ -306,7 +319,7 @@ class Kernels:
             result = operator(*args, **kwargs)
         except RuntimeError as error:
             raise self._refusal(traits.name) from error
-        return self._real(result, ledger, self._category(dense), min(values, GUESSED))
+        return self._real(result, ledger, self._category(dense), min(values, MADE_UP))
 
     def _refusal(self, name: str) -> Exception:
         self.unsupported = name

@@ -10,7 +10,7 @@ from gradclinic_worker.probe.spots import Json
 Category = Literal[
     "parameters", "gradients", "optimizer_state", "activations", "temporary", "other"
 ]
-KNOWN, SAMPLED, GUESSED, ABSENT = range(4)
+KNOWN, SAMPLED, MADE_UP, ABSENT = range(4)
 """A tensor's values: computed; drawn at random, as indices are; made up; or without memory."""
 _MAX_LINES = 12
 
@@ -76,9 +76,12 @@ class Ledger:
     def empty_cache(self) -> None:
         self._log(None, 0)
 
+    def kept_since(self, event: int) -> list[Block]:
+        return [each for each in self.events[event:] if each and each.died < 0]
+
     def add_growth(self, since_event: int, size_bytes: int) -> None:
         """What skipped passes would have kept, shared out among what the last ones did keep."""
-        kept = [each for each in self.events[since_event:] if each and each.died < 0]
+        kept = self.kept_since(since_event)
         kept_bytes = sum(each.size_bytes for each in kept)
         # This is not the moment at which these are crossed.
         end_bytes = self.live_bytes + size_bytes

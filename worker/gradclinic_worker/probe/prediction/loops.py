@@ -2,18 +2,26 @@
 
 Before that, one pass takes each branch that a counter would have led to, such as an evaluation
 every 500 steps. Then come the batches that are larger than any so far, and the last of a range.
+A loop in which a size or a cache would grow later runs to its end, or else is listed as cut.
 """
 
 import ast
 import contextlib
+import itertools
+import numbers
 import sys
 import weakref
-from collections import UserDict
+from collections import UserDict, deque
 from collections.abc import Callable, Iterator, Mapping, Sized
 from time import process_time
 from typing import Any
 
-from gradclinic_worker.probe.prediction import reading
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, RandomSampler
+
+from gradclinic_worker.probe.prediction import counters, syntax
+from gradclinic_worker.probe.prediction.caching_allocator import UNIT_BYTES
 from gradclinic_worker.probe.prediction.kernels import Kernels
 from gradclinic_worker.probe.prediction.ledger import Ledger
 from gradclinic_worker.probe.prediction.model_calls import ModelCalls
@@ -36,6 +44,9 @@ _SMALL_GROWTH_SHARE = 0.01
 _UNEVEN_PASSES = 4
 _SHORT_LIST = 64
 _ALIKE_BATCHES, _SKIM_S = 4, 1.0
+_SPREAD_BATCHES, _MOST_LISTED_SAMPLES = 8, 2_000_000
+# Calls of the model and of backward, until a random size has been near its largest.
+_RANDOM_STEPS = 64
 _END = object()
 _USUAL_ERRORS = (ImportError, StopIteration, OSError, AttributeError, KeyError)
 
@@ -69,7 +80,9 @@ class Loops:
         """The outcomes that the running pass is to have."""
         self.known: dict[int, Pass] = {}
         """For each loop that was ended before, the pass that it repeated."""
-        self._counters, self._forced = rewriter.counters, forced
+        self.counts: dict[ast.expr, Any] = {}
+        """The latest value of each counter."""
+        self.rewriter, self._forced = rewriter, forced
         self._running: weakref.WeakSet[Loop] = weakref.WeakSet()
         self._whiles: dict[int, Loop] = {}
 
@@ -103,6 +116,15 @@ class Loops:
         self._whiles.pop(number, None)
         return False
 
+    def count(self, number: int, value: object) -> None:
+        counter = self.rewriter.counters[number]
+        if isinstance(counter, ast.Call):
+            value = len(value) if isinstance(value, list | deque) else None
+        elif isinstance(value, Tensor) and value.dtype == torch.int64 and not value.dim():
+            value = self.counts.get(counter, 0) + 1  # to read it would be an operation
+        if isinstance(value, numbers.Real):
+            self.counts[counter] = value
+
     def catch(self, spot: int) -> None:
         if not isinstance(sys.exception(), _USUAL_ERRORS):
             self.caught_at = self.caught_at or spot
@@ -122,20 +144,24 @@ class Loops:
         """A counter would lead to this side sooner or later, and it may need more memory."""
         site = self.sites[number]
         nodes = list(ast.walk(site.test))
-        is_periodic = any(isinstance(each, ast.Mod) for each in nodes)
-        is_counted = reading.words_in(site.test) & {*self._counters, "len"} and any(
+        is_counted = syntax.words_in(site.test) & {*self.rewriter.counter_names, "len"} and any(
             isinstance(each, ast.Eq | ast.Lt | ast.LtE | ast.Gt | ast.GtE | ast.In)
             for each in nodes
         )
         has_text = any(isinstance(getattr(each, "value", 0), str) for each in nodes)
-        if not (is_periodic or (is_counted and outcome not in site.taken and not has_text)):
+        if not (site.is_periodic or (is_counted and outcome not in site.taken and not has_text)):
             return False
         side = site.side(outcome)
         if site.jumps(outcome, (ast.Break, ast.Raise)):
             return False
-        sizes = [getattr(each, "value", None) for each in side]
-        sets_size = any(type(getattr(each, "value", each)) is int for each in sizes)
-        return reading.does_work(side) or sets_size or site.jumps(not outcome, (ast.Continue,))
+        sets_size = any(isinstance(each, ast.expr | ast.Assign | ast.AugAssign) for each in side)
+        fills_cache = site.is_periodic and syntax.changes_variables(side)
+        return (
+            syntax.does_work(side)
+            or sets_size
+            or fills_cache
+            or site.jumps(not outcome, (ast.Continue,))
+        )
 
     def describe_moment(self) -> Json:
         """The outermost loop that is past its first pass."""
@@ -155,10 +181,16 @@ class Loop:
         self._loops, self._number, self._length = loops, number, length
         self._passes: list[Pass] = []
         self._cycle: Cycle | None = None
-        self._is_known = False
+        self._is_known = self._is_projected = False
         self._sizes: set[int] = set()
         """Of its items, in elements of tensors."""
         self._tried: set[int] = set()
+        self._rare: dict[int, bool] = {}
+        """The periodic branches that the last try has taken."""
+        self._rare_tries = self._rare_start_bytes = self._rare_growth_bytes = 0
+        self._first_counts: dict[ast.expr, float] | None = None
+        self._last_item_of: ast.expr | None = None
+        """The counter that will get its last value before the loop is ended."""
         self._started = loops.kernels.operations, process_time()
         self._first_work = loops.kernels.multiplications + loops.skipped_multiplications
         self._first_steps = loops.calls.steps
@@ -178,6 +210,7 @@ class Loop:
             return False
         self._end_pass()
         is_done = self._has_repeated() and not self._try_rare_branches()
+        is_done = is_done and not self._needs_more_passes()
         if is_done and loops.calls.awaits_step and self._goes_backward():
             is_done = False
         if not is_done and process_time() > loops.deadline_s and len(self._passes) > 2:
@@ -187,15 +220,15 @@ class Loop:
 
     def skip_rest(self, has_unseen_items: bool = False) -> None:
         loops, cycle, main = self._loops, self._cycle, self._loops.main
-        left = None if self._length is None else max(self._length - self.count, 0)
-        if left == 0:
+        if (left := self._left) == 0:
             return
         loops.skipped_passes += left or 1
         work = loops.kernels.multiplications + loops.skipped_multiplications - self._first_work
         loops.skipped_multiplications += work // self.count * (left or 1000)
         is_small = cycle is not None and self._is_small(cycle.growth_bytes[main], left)
         lacks_step = loops.calls.awaits_step and self._goes_backward()
-        if cycle and is_small and not (has_unseen_items or lacks_step):
+        growing_at = self._growing_at()
+        if cycle and is_small and not (has_unseen_items or lacks_step or growing_at):
             loops.known[self._number] = self._passes[-1]
         else:
             loops.cuts.append(
@@ -205,6 +238,7 @@ class Loop:
                     "passes": self.count,
                     "length": self._length,
                     "growth_bytes": cycle.growth_bytes[main] if cycle and not is_small else None,
+                    "growing_at": growing_at,
                     "reached_bytes": self._passes[-1].peak_bytes,
                 }
             )
@@ -237,7 +271,49 @@ class Loop:
                 loops.skipped_passes > self._skipped_passes,
             )
         )
+        if self._first_counts is None:
+            self._first_counts = dict(loops.counts)
         self._mark()
+
+    @property
+    def _left(self) -> int | None:
+        return None if self._length is None else max(self._length - self.count, 0)
+
+    def _is_affordable(self, unknown_length_factor: int) -> bool:
+        """A loop of unknown length is taken to run so many times as long as it has."""
+        spent = self._loops.kernels.operations - self._started[0]
+        if self._left is None:
+            return unknown_length_factor * spent <= _AFFORDABLE
+        return self._left * self._passes[-1].operations <= _AFFORDABLE
+
+    def _needs_more_passes(self) -> bool:
+        if self._growing_at():
+            return self._is_affordable(1)
+        is_new = self._number not in self._loops.known and self._is_training()
+        has_few_steps = self._loops.calls.steps - self._first_steps < _RANDOM_STEPS
+        if not (is_new and has_few_steps):
+            return False
+        return any(flags & counters.RANDOM for _, flags in self._changing_sizes(()))
+
+    def _changing_sizes(self, changed: tuple[tuple[ast.expr, int], ...]) -> list[tuple[int, int]]:
+        return counters.changing_sizes(self._loops.rewriter.data_flow, changed)
+
+    def _growing_at(self) -> int:
+        """The spot of a size or a cache that may grow in the passes that are left, or else 0."""
+        if self._rare_growth_bytes > SMALL_GROWTH_BYTES and not self._is_small(
+            self._rare_growth_bytes, self._left
+        ):
+            return self._loops.sites[next(iter(self._rare))].spot
+        if self._is_projected:
+            return 0
+        changed = dict(counters.changes(self._first_counts or {}, self._loops.counts))
+        # The first and the last pass show the largest size, if it only rises or only falls.
+        own = [(e, changed.pop(e)) for e in [self._last_item_of] if e and e in changed]
+        for given, wanted in ((changed.items(), counters.RISES), (own, counters.ANY_WAY)):
+            for spot, flags in self._changing_sizes(tuple(given)):
+                if flags & wanted == wanted:
+                    return spot
+        return 0
 
     def _is_training(self) -> bool:
         """Or evaluating. Any other loop may be building the model or the data."""
@@ -250,9 +326,8 @@ class Loop:
     def _has_repeated(self) -> bool:
         loops, last = self._loops, self._passes[-1]
         spent = loops.kernels.operations - self._started[0]
-        left = None if self._length is None else self._length - self.count
-        is_affordable = (8 * spent if left is None else left * last.operations) <= _AFFORDABLE
-        self._cycle = None
+        is_affordable = self._is_affordable(8)
+        self._cycle, self._is_projected = None, False
         if not self._is_training() and (is_affordable or self.count < _MIN_PLAIN_PASSES):
             return False
         known, main = loops.known.get(self._number), loops.main
@@ -263,10 +338,10 @@ class Loop:
         elif spent >= _FREE:
             self._cycle = find_cycle(self._passes, main)
             if self._cycle is None and self._cannot_set_the_peak():
-                self._cycle = Cycle(last, (0, 0))
+                self._cycle, self._is_projected = Cycle(last, (0, 0)), len(self._sizes) <= 1
         if self._cycle is None:
             return False
-        return not is_affordable or self._is_small(self._cycle.growth_bytes[main], left)
+        return not is_affordable or self._is_small(self._cycle.growth_bytes[main], self._left)
 
     def _cannot_set_the_peak(self) -> bool:
         """The passes differ, but those that are left out need less than others that run."""
@@ -277,21 +352,47 @@ class Loop:
         return bool(self._length and projected_peak_bytes(self._passes, self._length) < room_bytes)
 
     def _is_small(self, growth_bytes: int, left: int | None) -> bool:
-        if left is None:
-            return growth_bytes <= SMALL_GROWTH_BYTES
-        most_bytes = self._passes[-1].peak_bytes * _SMALL_GROWTH_SHARE
-        return growth_bytes * left <= most_bytes or growth_bytes <= SMALL_GROWTH_BYTES
+        ledger, last = self._loops.ledgers[self._loops.main], self._passes[-1]
+        if not growth_bytes or (
+            left and growth_bytes * left <= last.peak_bytes * _SMALL_GROWTH_SHARE
+        ):
+            return True
+        # A few numbers, such as the losses, are no cache that would become large.
+        kept = ledger.kept_since(last.first_events[self._loops.main])
+        is_numbers = growth_bytes <= UNIT_BYTES * sum(
+            each.size_bytes <= UNIT_BYTES for each in kept
+        )
+        return left == 0 or (growth_bytes <= SMALL_GROWTH_BYTES and (is_numbers or bool(left)))
 
     def _try_rare_branches(self) -> bool:
         """True if there are some. The passes after theirs have to repeat anew."""
         loops = self._loops
         loops.due.clear()
-        for number, outcome in loops.outcomes.items() if self._is_training() else ():
-            is_new = number not in self._tried and self._encloses(loops.sites[number])
-            if is_new and loops.is_awaited(number, not outcome):
-                self._tried.add(number)
-                loops.due[number] = not outcome
+        awaited = {
+            number: not outcome
+            for number, outcome in (loops.outcomes.items() if self._is_training() else ())
+            if number not in self._tried and self._encloses(loops.sites[number])
+            if loops.is_awaited(number, not outcome)
+        }
+        can_go_on = self._is_affordable(1) and process_time() < loops.deadline_s
+        if can_go_on and any(loops.sites[n].multiplies(side) for n, side in awaited.items()):
+            return True  # one turn too many would double the figure
+        self._tried.update(awaited)
+        loops.due |= awaited
+        # What a periodic branch keeps the first time may be replaced later, or be added to.
+        live_bytes = loops.ledgers[loops.main].live_bytes
+        kept_bytes = max(live_bytes - self._rare_start_bytes, 0) if self._rare_tries else 0
+        if periodic := {n: side for n, side in loops.due.items() if loops.sites[n].is_periodic}:
+            self._rare, self._rare_tries = self._rare | periodic, 1
+        elif self._rare_tries == 1 and kept_bytes > SMALL_GROWTH_BYTES:
+            loops.due |= self._rare
+            self._rare_tries = 2
+        elif self._rare_tries:
+            growth_bytes = self._cycle.growth_bytes[loops.main] if self._cycle else 0
+            self._rare_growth_bytes = max(kept_bytes - growth_bytes * len(self._passes), 0)
+            self._rare_tries = 0
         if loops.due:
+            self._rare_start_bytes = live_bytes
             self._passes.clear()
         return bool(loops.due)
 
@@ -312,6 +413,11 @@ class _ForLoop(Loop):
         super().__init__(loops, number, length)
         self._items = iter(items)
         self._last = items[-1:] if isinstance(items, range) else None
+        self._loader = items if isinstance(items, DataLoader) else None
+        if number >= 0 and isinstance(node := loops.sites[number].node, ast.For):
+            loops.sites[number].is_reached = True
+            if isinstance(items, range):
+                self._last_item_of = next(syntax.loop_targets(node.target, node.iter))[0]
         self._is_in_memory = isinstance(items, list | tuple)
         # Models or settings may each need their own amount, and gathered parts must add up.
         self._is_whole = (self._is_in_memory and len(items) <= _SHORT_LIST) and (
@@ -344,16 +450,32 @@ class _ForLoop(Loop):
             return last[0] if is_due else _END
         if self._is_known and len(self._sizes) == 1 and not self._is_in_memory:
             return _END
+        spread = []
+        if (loader := self._loader) is not None and (spread := _spread_batches(loader)):
+            batches = DataLoader(loader.dataset, batch_sampler=spread, collate_fn=loader.collate_fn)
+            self._items, self._loader = itertools.chain(batches, self._items), None
         end_s, most = process_time() + _SKIM_S, max(self._sizes, default=0)
         for looked, item in enumerate(self._items, 1):
             self._sizes.add(size := _elements(item))
             if size > most:
                 return item
             is_even = len(self._sizes) == 1 and not self._is_in_memory
-            if (is_even and looked == _ALIKE_BATCHES) or process_time() > end_s:
+            if (is_even and looked == _ALIKE_BATCHES + len(spread)) or process_time() > end_s:
                 self._has_unseen_items = not is_even and len(self._sizes) > 1
                 break
         return _END
+
+
+def _spread_batches(loader: DataLoader[Any]) -> list[Any]:
+    """Their indices, from the end to the start. Samples that are sorted look alike at first."""
+    sampler = loader.sampler
+    if isinstance(sampler, RandomSampler) or not isinstance(sampler, Sized):
+        return []
+    if loader.batch_sampler is None or len(sampler) > _MOST_LISTED_SAMPLES:
+        return []
+    batches = list(itertools.islice(loader.batch_sampler, len(sampler)))
+    full = [each for each in batches if len(each) >= (loader.batch_size or 0)]
+    return full[:: -(len(full) // _SPREAD_BATCHES + 1)]
 
 
 def _elements(item: object) -> int:

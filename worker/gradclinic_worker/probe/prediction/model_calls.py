@@ -206,7 +206,7 @@ class ModelCalls:
     def _after_step(self, optimizer: Optimizer, *_: object) -> None:
         self._kernels.in_step, self._has_stepped = False, True
         # So that a script which keeps its best model is seen to do so.
-        self._kernels.guess = 0.3 + (self._kernels.guess - 0.3) * 0.98
+        self._kernels.made_up_float = 0.3 + (self._kernels.made_up_float - 0.3) * 0.98
         with private.unseen_by_function_modes():
             for state in optimizer.state.values():
                 self._sort(tensors_in(state), "optimizer_state")

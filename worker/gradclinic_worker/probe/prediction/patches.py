@@ -1,9 +1,7 @@
-"""What a script does with tensors outside operations: it reads, prints, saves and loads them."""
+"""Replaces what would be slow or wrong on fake tensors, such as saving them to a file."""
 
 import contextlib
-import functools
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -17,47 +15,8 @@ from torch.utils.data import BatchSampler
 from gradclinic_worker.probe import private
 from gradclinic_worker.probe.cuda.labels import label_of
 from gradclinic_worker.probe.patching import wrap
-from gradclinic_worker.probe.prediction.ledger import ABSENT, GUESSED
+from gradclinic_worker.probe.prediction.ledger import ABSENT
 from gradclinic_worker.probe.prediction.storages import Storages
-from gradclinic_worker.probe.spots import SubmittedCode
-
-_READS = ("item", "tolist", "numpy", "__bool__", "__int__", "__float__")
-
-
-class Reads:
-    """The lines on which the script itself takes values out of a tensor that has no real ones."""
-
-    def __init__(self, code: SubmittedCode, storages: Storages) -> None:
-        self.guessed_at: set[int] = set()
-        self.sampled_at: set[int] = set()
-        self.is_reading = False
-        self._code, self._storages = code, storages
-
-    def install(self) -> None:
-        for name in _READS:
-            setattr(Tensor, name, self._noting(name, getattr(Tensor, name)))
-        wrap(Tensor, "__repr__", lambda *_, **__: "tensor(...)")
-
-    def _noting(self, name: str, read: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(read)
-        def noted(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
-            with private.unseen_by_function_modes():
-                block = self._storages.block_of(tensor)
-            if block is None or not block.values:
-                return read(tensor, *args, **kwargs)
-            caller = sys._getframe(1)
-            spot = self._code.spot_at(caller.f_code.co_filename, caller.f_lineno)
-            (self.guessed_at if block.values >= GUESSED else self.sampled_at).add(spot)
-            was_reading, self.is_reading = self.is_reading, True
-            try:
-                result = read(tensor, *args, **kwargs)
-            finally:
-                self.is_reading = was_reading
-            if name == "numpy" and block.values == ABSENT:  # the script may write to its array
-                return sys.modules["numpy"].zeros(result.shape, result.dtype)
-            return result
-
-        return noted
 
 
 class _Saved:
@@ -135,6 +94,7 @@ def simplify(note: Callable[[str], None]) -> None:
         wrap(thread, "run", run_thread)
         start(thread)
 
+    wrap(Tensor, "__repr__", lambda *_, **__: "tensor(...)")
     wrap(torch, "compile", compile_nothing)
     wrap(threading.Thread, "start", start_thread)
     wrap(time, "sleep", lambda sleep, seconds: sleep(0))
