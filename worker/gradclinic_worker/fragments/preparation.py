@@ -6,7 +6,7 @@ from typing import Any
 
 from gradclinic_worker.fragments.reading.observation import Observation
 from gradclinic_worker.fragments.reading.reader import read
-from gradclinic_worker.fragments.stand_ins.drivers import is_idle
+from gradclinic_worker.fragments.stand_ins.callers import is_idle
 from gradclinic_worker.fragments.stand_ins.plan import dataset_calls
 from gradclinic_worker.intake.division import restore_integer_division
 from gradclinic_worker.intake.modernising import modernise

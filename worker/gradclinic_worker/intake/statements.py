@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
 
-from gradclinic_worker.intake.spellings import REPAIRS, STRING_OR_COMMENT, plain_typography
+from gradclinic_worker.intake.syntax_repairs import REPAIRS, STRING_OR_COMMENT, plain_typography
 from gradclinic_worker.source.draft import Change, Line, indent_of, parse
 
 Kind = Literal["code", "broken", "comment", "blank", "other", "output"]

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from gradclinic_worker.catalog.details import NO_PARENT_FOLDER
 from gradclinic_worker.catalog.matching import is_same_error
 from gradclinic_worker.catalog.types import INDEXED_SCALAR
-from gradclinic_worker.fragments import gaps
+from gradclinic_worker.fragments import missing_parts
 from gradclinic_worker.fragments.preparation import Prepared, looks_like_script, may_be_python_2
 from gradclinic_worker.fragments.reading import findings
 from gradclinic_worker.fragments.stand_ins.outcome import History
@@ -110,7 +110,9 @@ class RunChooser:
         if report is None:
             report = self._bench.refusal("")
             report.source.text = prepared.source
-        gaps.describe(report, prepared, build_missing(run.error, run.project) if run else [])
+        missing_parts.describe(
+            report, prepared, build_missing(run.error, run.project) if run else []
+        )
         findings.join_reading(report, self._bench.fully_prepared)
         return report
 
@@ -187,7 +189,7 @@ def _make_folder(prepared: Prepared, folder: str) -> None:
 
 def _has_run_its_course(run: Run, prepared: Prepared) -> bool:
     """Whether the run says all that there is to say, as it does for a whole script."""
-    if gaps.is_from_missing_part(run.error, prepared):
+    if missing_parts.is_from_missing_part(run.error, prepared):
         return False
     if run.outcome == "not-runnable" and run.error and run.error.type.endswith("SyntaxError"):
         return False
@@ -204,7 +206,7 @@ def _is_worth_showing(run: Run, prepared: Prepared) -> bool:
     if run.error is None:
         return bool(run.result.stdout)
     is_script = run.project.text == prepared.source and not prepared.pasted
-    return gaps.is_invalid_python(run.error.type, run.error.message) or (
+    return missing_parts.is_invalid_python(run.error.type, run.error.message) or (
         is_script and run.outcome == "not-runnable" and " outside " not in run.error.message
     )
 

@@ -15,16 +15,16 @@ from gradclinic_worker.edits.rewriting import (
     in_place,
     memory,
     modules,
+    numpy_to_torch,
     statements,
     sums,
-    translating,
 )
 from gradclinic_worker.edits.rewriting.imports import add_imports
 from gradclinic_worker.edits.rewriting.script import NotApplicableError, Script, require
 
 _MODULES = (
     *(blocks, checkpointing, derivatives, expressions, idioms, in_place),
-    *(memory, modules, statements, sums, translating),
+    *(memory, modules, statements, numpy_to_torch, sums),
 )
 ACTIONS = {
     name: function

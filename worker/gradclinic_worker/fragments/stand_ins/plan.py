@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from gradclinic_worker.fragments.reading.flow import is_model_name
-from gradclinic_worker.fragments.stand_ins import drivers
+from gradclinic_worker.fragments.stand_ins import callers
 from gradclinic_worker.fragments.stand_ins.roles import last_name
 from gradclinic_worker.intake.names import (
     input_as_variable,
@@ -50,18 +50,18 @@ def supply(
     _replace_what_is_absent(draft, files)
     names = [*undefined_names(draft.tree), *["input"] * bool(input_as_variable(draft.tree))]
     names = [name for name in names if name.isidentifier() and name != "stand_in"]
-    is_idle = drivers.is_idle(draft.tree)
-    if is_idle and (driver := drivers.driver_for(draft.tree, turns, move, seeks_backward)):
+    is_idle = callers.is_idle(draft.tree)
+    if is_idle and (driver := callers.driver_for(draft.tree, turns, move, seeks_backward)):
         draft.append(f"\n{driver[0]}")
         draft.note(None, driver[1])
         names += ["self"] * ("self" in undefined_names(draft.tree) and "self" not in names)
     elif turns == TURNS and names and _is_one_step(draft.tree):
         return _repeat(draft, names)
-    model = drivers.root_class(draft.tree)
+    model = callers.root_class(draft.tree)
     models = [name for name in names if is_model_name(name) and not name[0].isupper()]
     if model and len(models) == 1 and models[0] not in names_read(ast.walk(model)):
         names.remove(models[0])
-        made = f"{models[0]} = {drivers.construction(model)}{move}"
+        made = f"{models[0]} = {callers.construction(model)}{move}"
         draft.insert(first_need({models[0]}, draft.tree), made)
     for name in reversed(names):
         draft.insert(draft.first_free_line, f"{name} = {_value(name)}")

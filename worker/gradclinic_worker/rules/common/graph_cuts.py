@@ -148,7 +148,7 @@ def _freezing(context: Context, frozen_at: Location) -> Node:
 
 
 def _unfrozen(context: Context, frozen_at: Location) -> list[Proposal]:
-    """A model that is frozen for one part of each pass has to thaw for the next pass."""
+    """A model that is frozen for one part of each pass has to be unfrozen for the next pass."""
     freezing = _freezing(context, frozen_at)
     model = first(freezing.calls("parameters", "requires_grad_")).receiver.name
     if not (model and freezing.is_in_loop and context.run.memory_facts.backwards):

@@ -8,7 +8,7 @@ from gradclinic_worker.model.location import Location
 from gradclinic_worker.rules.common import backward_calls, kept_gradients, manual_updates
 from gradclinic_worker.rules.graph import carried_tensors, other_losses, rollouts
 from gradclinic_worker.rules.graph.carried_tensors import DETACH, name_of
-from gradclinic_worker.rules.libraries import steps
+from gradclinic_worker.rules.libraries import training_steps
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.source.nodes import Code, first
 from gradclinic_worker.source.outline import Outline
@@ -37,8 +37,8 @@ _FIXED = _BROKEN.replace("1), hidden)", "1), hidden.detach())")
     fix=FixRules("first-loss", same_gradients="all", may_change_first_loss="always"),
     walkthrough="graphs",
     depends_on="graph",
-    finders=[steps.step_goes_backward],
-    refiners=[steps.state_in_module],
+    finders=[training_steps.step_goes_backward],
+    refiners=[training_steps.state_in_module],
 )
 def check(context: Context) -> Iterator[Problem]:
     """`backward()` frees the tensors that its graph has saved. A second backward pass that reaches

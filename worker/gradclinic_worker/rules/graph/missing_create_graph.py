@@ -21,7 +21,18 @@ _BROKEN = """
 _FIXED = _BROKEN.replace("sum(), points)", "sum(), points, create_graph=True)")
 _PRODUCTS = ("mul", "div", "linear", "matmul", "mm", "addmm", "dot", "einsum")
 # After one of these, the author has said that the gradient is to be a constant.
-_SETTLES = ("detach", "data", "sign", "item", "requires_grad", "gt", "lt", "ge", "le", "topk")
+_MAKES_CONSTANT = (
+    "detach",
+    "data",
+    "sign",
+    "item",
+    "requires_grad",
+    "gt",
+    "lt",
+    "ge",
+    "le",
+    "topk",
+)
 
 
 @rule(
@@ -88,9 +99,9 @@ def _constant_derivative(context: Context, loss: Step) -> Step | None:
         is_by_constant = is_product and step.requires_grad and len(step.inputs) > 1
         # `torch.autograd.functional` detaches its own results.
         is_spelled_out = step.verb != "detach" or context.outline.on_line(step.at).has("detach*")
-        is_settled = (step.verb in _SETTLES and is_spelled_out) or step.grad_off is not None
+        is_constant = (step.verb in _MAKES_CONSTANT and is_spelled_out) or step.grad_off is not None
         meets_constant = is_by_constant and not all(each.requires_grad for each in step.inputs)
-        return not (meets_constant or is_settled or step.op in ("grad", "autograd.grad"))
+        return not (meets_constant or is_constant or step.op in ("grad", "autograd.grad"))
 
     if all(step.op != "autograd.grad" for step in loss.ancestors()):  # this spares a parse
         return None

@@ -3,14 +3,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gradclinic_worker import edits
-from gradclinic_worker.analysis import readers, tracing
+from gradclinic_worker.analysis import data_flow, tracing
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_NONE
 from gradclinic_worker.catalog.graphs import INPUT_WITHOUT_GRAD, NO_HISTORY
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import backward_calls, graph_cuts, manual_updates, sampling
 from gradclinic_worker.rules.graph import other_losses, refused_tensors
-from gradclinic_worker.rules.libraries import adapters, model_inputs, samples, steps
+from gradclinic_worker.rules.libraries import adapters, model_inputs, samples, training_steps
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.source.nodes import NOTHING
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -40,7 +40,7 @@ _MAX_EXITS = 6
         adapters.reentrant_checkpoints,
         model_inputs.no_labels_given,
         samples.sample_with_history,
-        steps.loss_is_no_tensor,
+        training_steps.loss_is_no_tensor,
     ],
     refiners=[adapters.made_for_inference],
 )
@@ -245,7 +245,7 @@ def _term_from_numpy(context: Context, lineage: Lineage) -> Iterator[Problem]:
             if each.statement.number <= adding.number
             or (each.scope.word and each.scope is not adding.scope)
         )
-        for at in (each for each in fresh if adding in readers.of_line(outline, each)):
+        for at in (each for each in fresh if adding in data_flow.of_line(outline, each)):
             yield Problem(
                 "warning",
                 at,

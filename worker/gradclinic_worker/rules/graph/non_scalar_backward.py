@@ -8,7 +8,7 @@ from gradclinic_worker.catalog.graphs import NOT_SCALAR
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.graph import other_losses
-from gradclinic_worker.rules.libraries import steps
+from gradclinic_worker.rules.libraries import training_steps
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.fact import StackFact
 from gradclinic_worker.trace.lineage import Step
@@ -29,7 +29,7 @@ _PER_SAMPLE = ("sum", "mean", "logsumexp", "norm", "vector_norm")
     "The loss is not one number",
     _BROKEN,
     _FIXED,
-    refiners=[steps.unreduced_in_step],
+    refiners=[training_steps.unreduced_in_step],
 )
 def check(context: Context) -> Iterator[Problem]:
     """`backward()` needs a loss that is one number. If the loss has one value for each sample,

@@ -1,7 +1,7 @@
 """Errors at the graph's edge: what may not leave it, enter it, or be differentiated."""
 
 from gradclinic_worker import edits
-from gradclinic_worker.analysis import readers
+from gradclinic_worker.analysis import data_flow
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import NO_DERIVATIVE_OF
 from gradclinic_worker.catalog.graphs import GIVEN_TO_NUMPY, INFERENCE_TENSOR
@@ -42,7 +42,7 @@ def _given_to_numpy(context: Context) -> Problem:
     )
     if lineage is None or lineage.failure is None or not lineage.operands:
         return problem
-    if readers.reach_a_backward(context.outline, at):  # detaching would only hide that
+    if data_flow.reach_a_backward(context.outline, at):  # detaching would only hide that
         problem.proposals = [Proposal("Compute it with torch", [edits.StayInTorch(at)])]
         return problem
     given = lineage.operands[0]

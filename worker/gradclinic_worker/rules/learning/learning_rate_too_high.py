@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import is_on_its_way
-from gradclinic_worker.rules.common import hypotheses, rates
+from gradclinic_worker.rules.common import hypotheses, learning_rates
 from gradclinic_worker.rules.common.hypotheses import example
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.learning import Curve
@@ -44,7 +44,7 @@ def check(context: Context) -> Iterator[Problem]:
     has_large_steps = largest > _LARGE_UPDATE and learning.is_poor(_FLAT_SHARE)
     if not (has_large_steps or _rises(curve, rise)) or is_on_its_way(curve):
         return
-    if (rate := rates.rate_of(context, curve)) is None:
+    if (rate := learning_rates.rate_of(context, curve)) is None:
         return
     dead = max((e.idle_share for e in learning.signs.units if e.op == "relu"), default=0.0)
     suspect = Problem(
@@ -59,7 +59,7 @@ def check(context: Context) -> Iterator[Problem]:
         {"learning_rate": rate.value, "largest_update_size": round(largest, 2) or None},
         proposals=rate.lowered(),
     )
-    yield from hypotheses.proven(context, [suspect], rates.STANDARD, picks_best=True)
+    yield from hypotheses.proven(context, [suspect], learning_rates.STANDARD, picks_best=True)
 
 
 def _rises(curve: Curve, factor: float) -> bool:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import falls, late_loss
-from gradclinic_worker.rules.common import hypotheses, rates
+from gradclinic_worker.rules.common import hypotheses, learning_rates
 from gradclinic_worker.rules.common.hypotheses import example
 from gradclinic_worker.rules.libraries import warm_up
 from gradclinic_worker.rules.rule import Problem, rule
@@ -43,7 +43,7 @@ def check(context: Context) -> Iterator[Problem]:
     highest = max((each.learning_rate or 0.0 for each in curve.points), default=0.0)
     if curve.steps < _LEAST_STEPS or largest > _TINY_UPDATE or has_fallen or highest > 1e-4:
         return
-    rate = rates.rate_of(context, curve)
+    rate = learning_rates.rate_of(context, curve)
     if rate is None or rate.value > _LOW_RATE[rate.is_adaptive]:
         return
     suspect = Problem(
@@ -56,4 +56,4 @@ def check(context: Context) -> Iterator[Problem]:
         {"learning_rate": rate.value, "largest_update_size": float(f"{largest:.2g}") or None},
         proposals=rate.changed_to(_USUAL_RATES[rate.is_adaptive]),
     )
-    yield from hypotheses.proven(context, [suspect], rates.STANDARD, picks_best=True)
+    yield from hypotheses.proven(context, [suspect], learning_rates.STANDARD, picks_best=True)

@@ -20,9 +20,9 @@ def reentrant_checkpoints(context: Context) -> Problem | None:
     if not context.warned_with(CHECKPOINT_WITHOUT_GRADIENT) or outline.calls("checkpoint"):
         return None
     leaves = [each for each in context.run.training.leaves if each.optimizers]
-    starved = [each for each in leaves if not (each.gradients or each.is_frozen)]
+    unreached = [each for each in leaves if not (each.gradients or each.is_frozen)]
     has_failed = context.failed_with(NO_HISTORY) is not None
-    if not has_failed and not (context.ran_through and 2 * len(starved) >= len(leaves) > 0):
+    if not has_failed and not (context.ran_through and 2 * len(unreached) >= len(leaves) > 0):
         return None
     choice = first(e for e in settings.values_of(outline, "use_reentrant") if e.word != "False")
     switch = first(outline.calls("gradient_checkpointing_enable"))
@@ -44,7 +44,7 @@ def reentrant_checkpoints(context: Context) -> Problem | None:
         "adapters, all earlier layers are frozen, so no input requires grad. Set `use_reentrant` "
         "to `False`.",
         [(context.error_at, "the loss has no graph")],
-        {} if has_failed else {"untrained": counted(len(starved), "tensor")},
+        {} if has_failed else {"untrained": counted(len(unreached), "tensor")},
         proposals=[Proposal("Use the non-reentrant checkpoint", [edit])],
     )
 

@@ -5,7 +5,7 @@ import itertools
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
-from gradclinic_worker.rules.common import growth, returns
+from gradclinic_worker.rules.common import growth, return_values
 from gradclinic_worker.rules.memory import containers
 from gradclinic_worker.rules.rule import FixRules, Problem
 from gradclinic_worker.source.nodes import Node, first
@@ -27,7 +27,7 @@ def never_emptied(context: Context) -> Problem | None:
             if use.value.name == "self" and _is_filled(use) and _is_summed_up(ending, use.name)
         ]
         filled = [each for each in filled if not _is_emptied(context, each)]
-        for function in returns.of(context, ending.word, calls=_EPOCHS) if filled else ():
+        for function in return_values.of(context, ending.word, calls=_EPOCHS) if filled else ():
             if growing := [e for e in filled if _only_grows(function.lengths.get(e.word, []))]:
                 return _problem(context, ending, growing, function.lengths[growing[0].word])
     return None

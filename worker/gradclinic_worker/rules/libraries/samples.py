@@ -5,7 +5,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import CUDA_IN_FORK, HISTORY_IN_WORKER, SAMPLES_DIFFER
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.wording import format_shape
-from gradclinic_worker.rules.common import returns, settings
+from gradclinic_worker.rules.common import return_values, settings
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.nodes import NOTHING, Node, first
 
@@ -17,7 +17,7 @@ def samples_differ(context: Context) -> Problem | None:
     if not context.failed_with(SAMPLES_DIFFER):
         return None
     here = (context.error_at, "puts them into one batch")
-    for function in returns.of_failed_batch(context):
+    for function in return_values.of_failed_batch(context):
         one, *others = function.results
         for other in others:
             for old, new in zip([one, *one.parts], [other, *other.parts], strict=False):
@@ -25,7 +25,7 @@ def samples_differ(context: Context) -> Problem | None:
                     shapes = f"{format_shape(old.shape)} and {format_shape(new.shape)}"
                     title = f"Samples of shapes {shapes} cannot be stacked into one batch."
                     return Problem("error", other.at, "gives both shapes", title, _PAD, [here])
-    if context.error is None or not returns.is_from_collate(context):
+    if context.error is None or not return_values.is_from_collate(context):
         return None
     feeding = settings.statements_feeding(context.outline, context.error_at)
     loader = first(call for each in feeding for call in each.calls("DataLoader", "*Trainer"))
@@ -87,12 +87,12 @@ def _beyond(key: Node, index: str) -> Node | None:
 def sample_with_history(context: Context) -> Problem | None:
     if not context.failed_with(HISTORY_IN_WORKER):
         return None
-    for function in returns.of_failed_batch(context):
+    for function in return_values.of_failed_batch(context):
         for result in function.results:
             for key, value in (("", result), *((each.key, each) for each in result.parts)):
                 if not value.requires_grad:
                     continue
-                part = returns.returned_at(context, result.at, key)
+                part = return_values.returned_at(context, result.at, key)
                 made = settings.definition_of(context.outline, part) if part.name else part
                 edit = edits.Wrap(made.value if made and part.name else part, "{}.detach()")
                 return Problem(

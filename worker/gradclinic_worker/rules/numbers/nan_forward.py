@@ -6,7 +6,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_BAD_VALUES, NUMPY_BAD_VALUE, NUMPY_ZERO_BY_ZERO
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.model.report import Figure
-from gradclinic_worker.rules.common import dimensions, rates
+from gradclinic_worker.rules.common import dimensions, learning_rates
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.lens import LineageLens
@@ -92,7 +92,7 @@ def check(context: Context) -> Iterator[Problem]:
         problem.severity = "error" if context.error else "warning"
         moment = context.run.numerics.first_loss
         is_diverging = moment and _diverges(moment.earlier_losses) and not context.error
-        yield rates.with_lower_rate(context, problem) if is_diverging else problem
+        yield learning_rates.with_lower_rate(context, problem) if is_diverging else problem
         return
 
 
@@ -159,15 +159,15 @@ def _softmax_across_mask(path: list[Step]) -> Problem | None:
 def _explain(context: Context, path: list[Step]) -> Problem:
     source = path[-1]
     first_nan = next((step for step in reversed(path) if _has_nans(step)), source)
-    culprit = first_nan if source.verb in non_finite.MASKS else source
-    kind = "NaN" if _has_nans(culprit) else "an infinity"
+    cause = first_nan if source.verb in non_finite.MASKS else source
+    kind = "NaN" if _has_nans(cause) else "an infinity"
     moment = context.run.numerics.first_loss
     when = f" at step {moment.step}" if moment and moment.step else ""
-    given = [value for value in culprit.operand_values if value is not None]
+    given = [value for value in cause.operand_values if value is not None]
     evidence: dict[str, Figure] = {
-        "operation": culprit.verb,
+        "operation": cause.verb,
         "inputs_at_bad_element": ", ".join(given) or None,
-        "bad_elements": culprit.values.bad_elements if culprit.values else None,
+        "bad_elements": cause.values.bad_elements if cause.values else None,
         "step": moment.step if moment else None,
     }
     related = [
@@ -177,24 +177,24 @@ def _explain(context: Context, path: list[Step]) -> Problem:
     related.append(
         (moment.at, "the loss is not finite here") if moment else (context.error_at, "fails here")
     )
-    title = f"`{culprit.verb}` makes {kind}{when}" + (
+    title = f"`{cause.verb}` makes {kind}{when}" + (
         f", from {' and '.join(given)}." if given else "."
     )
     advice = _ADVICE.get(
-        culprit.verb.rstrip("0123456789").removeprefix("log_"),
+        cause.verb.rstrip("0123456789").removeprefix("log_"),
         "Check the range of the inputs of this operation.",
     )
-    at = culprit.at
-    if culprit.verb in _ENTRIES or culprit.op == "unknown":
+    at = cause.at
+    if cause.verb in _ENTRIES or cause.op == "unknown":
         warned = [each for each in context.warned_with(NUMPY_BAD_VALUE) if each.at]
         at = warned[0].at if warned else at
         title = f"The data contains {kind} before any torch operation has run."
         advice = (
             f"NumPy warned: {warned[0].message}. " if warned else ""
         ) + "Fill, drop or mask those values."
-        related = [(culprit.at, "the data becomes a tensor here"), *related[2:]]
+        related = [(cause.at, "the data becomes a tensor here"), *related[2:]]
     elif moment and _diverges(moment.earlier_losses):
-        title = f"Training diverges: the loss grows until `{culprit.verb}` overflows{when}."
+        title = f"Training diverges: the loss grows until `{cause.verb}` overflows{when}."
         advice = "Lower the learning rate, or scale the inputs and targets to about 1."
         evidence |= {
             "first_loss": moment.earlier_losses[0],
@@ -214,9 +214,9 @@ def _explain(context: Context, path: list[Step]) -> Problem:
         related,
         evidence,
         proposals=[
-            _restatement(culprit),
-            *_proposals(context, path, culprit),
-            *_positive_scale(path[0], culprit),
+            _restatement(cause),
+            *_proposals(context, path, cause),
+            *_positive_scale(path[0], cause),
         ],
     )
 
@@ -225,16 +225,16 @@ def _diverges(losses: list[float]) -> bool:
     return len(losses) > 1 and losses[-1] > 1e6 * max(losses[0], 1e-6)
 
 
-def _restatement(culprit: Step) -> Proposal:
-    edit = edits.Restate(culprit.at, identities.STABLE)
+def _restatement(cause: Step) -> Proposal:
+    edit = edits.Restate(cause.at, identities.STABLE)
     return Proposal("Use the stable form of this formula", [edit])
 
 
-def _positive_scale(loss: Step, culprit: Step) -> list[Proposal]:
+def _positive_scale(loss: Step, cause: Step) -> list[Proposal]:
     """A layer's raw output as a variance: its logarithm or root is taken, and it divides."""
-    if culprit.verb not in ("log", "sqrt") or not culprit.inputs:
+    if cause.verb not in ("log", "sqrt") or not cause.inputs:
         return []
-    given = culprit.inputs[0]
+    given = cause.inputs[0]
     raw = given.back_along(lambda s: s.inputs * (len(s.inputs) == 1 and s.verb in _KEEPS_SIGN))
     divisors = (step.inputs[-1] for step in loss.ancestors() if step.verb == "div" and step.inputs)
     if raw.verb != "linear" or not any(given in each.ancestors() for each in divisors):
@@ -249,20 +249,20 @@ def _positive_scale(loss: Step, culprit: Step) -> list[Proposal]:
     return [Proposal("Keep the variance positive", [edit], "nothing")]
 
 
-def _of_too_few(context: Context, culprit: Step) -> list[Proposal]:
+def _of_too_few(context: Context, cause: Step) -> list[Proposal]:
     """A statistic of a selection that is sometimes empty, or of one element."""
-    given = culprit.inputs[0] if culprit.inputs else culprit
-    is_whole = not culprit.arguments
-    if culprit.verb == "mean" and not given.size and culprit.arguments in ("", "0", "dim=0"):
+    given = cause.inputs[0] if cause.inputs else cause
+    is_whole = not cause.arguments
+    if cause.verb == "mean" and not given.size and cause.arguments in ("", "0", "dim=0"):
         form = "{}.sum() / max({}.numel(), 1)" if is_whole else "{}.sum(0) / max(len({}), 1)"
-        return [Proposal("Count an empty selection as 0", [edits.Recast(culprit.stack, form)])]
+        return [Proposal("Count an empty selection as 0", [edits.Recast(cause.stack, form)])]
     # Only a divisor with a constant added is ready for a deviation of 0.
-    sums = context.outline.on_line(culprit.at).find("operation", "+")
+    sums = context.outline.on_line(cause.at).find("operation", "+")
     is_guarded = any(
         each.part("right").is_called("*e-*", "0.0?*", "*[Ee][Pp][Ss]*") for each in sums
     )
-    if culprit.verb in ("std", "var") and given.size == culprit.size and is_guarded:
-        edit = edits.SetArgument(culprit.stack, "correction", "0")
+    if cause.verb in ("std", "var") and given.size == cause.size and is_guarded:
+        edit = edits.SetArgument(cause.stack, "correction", "0")
         return [Proposal("Divide by `n` instead of `n - 1`", [edit], "nothing")]
     return []
 
@@ -273,40 +273,38 @@ def _is_masked(step: Step) -> bool:
     return any(not each.dtype.startswith(("float", "bfloat")) for each in sources)
 
 
-def _proposals(context: Context, path: list[Step], culprit: Step) -> list[Proposal]:
+def _proposals(context: Context, path: list[Step], cause: Step) -> list[Proposal]:
     source = path[-1]
-    if source is not culprit and "softmax" in culprit.verb:
+    if source is not cause and "softmax" in cause.verb:
         signs = context.outline.on_line(source.at).find(None, "-", "float")
         infinite = (e for e in signs if e.mentions(*_INFINITY))
         mask = first(each for each in infinite if not each.part("left"))
         edit: edits.Edit = edits.Replace(mask, "-1e9")
         return [Proposal("Mask with a large finite number", [edit])]
-    for warning in context.warned_with(NUMPY_ZERO_BY_ZERO) if culprit.verb in _ENTRIES else ():
+    for warning in context.warned_with(NUMPY_ZERO_BY_ZERO) if cause.verb in _ENTRIES else ():
         edit = edits.WrapDivisor(warning.at, "{} + 1e-8")
         return [Proposal("Keep the divisor above 0", [edit])]
-    is_zero = culprit.operand_values[-1:] == ["0"]
-    span = culprit.operand_ranges[0] if culprit.operand_ranges else None
-    if span and span.low is not None and span.high is not None and culprit.verb in _DOMAINS:
-        low, high, clamp = _DOMAINS[culprit.verb]
+    is_zero = cause.operand_values[-1:] == ["0"]
+    span = cause.operand_ranges[0] if cause.operand_ranges else None
+    if span and span.low is not None and span.high is not None and cause.verb in _DOMAINS:
+        low, high, clamp = _DOMAINS[cause.verb]
         # Further out, it is the formula that is wrong, and a clamp would hide that.
         if low - _ROUNDING <= span.low and span.high <= high + _ROUNDING:
-            edit = edits.WrapOperand(culprit.stack, 0, clamp)
+            edit = edits.WrapOperand(cause.stack, 0, clamp)
             return [Proposal("Clamp the values to remove the rounding error", [edit])]
     # A rectifier's zeros are no underflow, and what it gives is no probability.
-    is_made_zero = any(each.verb in _RECTIFIERS for each in culprit.inputs)
+    is_made_zero = any(each.verb in _RECTIFIERS for each in cause.inputs)
     # Nor are a mask's. Unless the logarithm is masked too, a clamp only adds a large constant.
-    is_made_zero |= any(map(_is_masked, culprit.inputs)) and not any(map(_has_nans, path))
-    if is_zero and culprit.verb in ("log", "log2", "log10") and not is_made_zero:
+    is_made_zero |= any(map(_is_masked, cause.inputs)) and not any(map(_has_nans, path))
+    if is_zero and cause.verb in ("log", "log2", "log10") and not is_made_zero:
         return [
             Proposal(
                 "Keep the input above 0",
-                [edits.WrapOperand(culprit.stack, 0, "{}.clamp_min(1e-12)")],
+                [edits.WrapOperand(cause.stack, 0, "{}.clamp_min(1e-12)")],
             )
         ]
-    if is_zero and culprit.verb == "div" and culprit.operand_values[0] == "0":
+    if is_zero and cause.verb == "div" and cause.operand_values[0] == "0":
         return [
-            Proposal(
-                "Keep the divisor above 0", [edits.WrapOperand(culprit.stack, 1, "({} + 1e-8)")]
-            )
+            Proposal("Keep the divisor above 0", [edits.WrapOperand(cause.stack, 1, "({} + 1e-8)")])
         ]
-    return _of_too_few(context, culprit)
+    return _of_too_few(context, cause)

@@ -5,7 +5,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_IMAGES, FROM_LOADER_WORKER, NO_LOSS_FROM_MODEL
 from gradclinic_worker.catalog.matching import decode_message
 from gradclinic_worker.edits import Proposal
-from gradclinic_worker.rules.common import returns, settings
+from gradclinic_worker.rules.common import return_values, settings
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.library_calls import Returning, Value
@@ -41,12 +41,12 @@ def check(context: Context) -> Iterator[Problem]:
     if context.error is None:
         return
     here = (context.error_at, "fails here")
-    for function in returns.of_failed_batch(context):
+    for function in return_values.of_failed_batch(context):
         if problem := _unusable(function):
             problem.related = [here]
             yield problem
             return
-    if returns.is_from_collate(context) and context.failed_with(ABOUT_IMAGES):
+    if return_values.is_from_collate(context) and context.failed_with(ABOUT_IMAGES):
         yield from _not_converted(context)
     if context.failed_with(NO_LOSS_FROM_MODEL):
         yield from _without_labels(context)

@@ -52,16 +52,16 @@ def check(context: Context) -> Iterator[Problem]:
     an `nn.ModuleList`. Assign the result of `tensor.to(device)`.
     """
     if context.failed_with(NUMPY_ON_GPU, LENGTHS_ON_GPU):
-        yield _needs_host(context)
+        yield _needs_cpu(context)
     if not context.failed_with(ABOUT_DEVICES):
         return
     operands = context.failed_operands
-    on_host = [each for each in operands if each.device == "cpu"]
+    all_on_cpu = [each for each in operands if each.device == "cpu"]
     # Lengths and 0-dim tensors may be on the CPU, so they come under suspicion last.
     cpu_tensors = (
-        [each for each in on_host if each.shape and "float" in each.dtype]
-        or [each for each in on_host if each.shape]
-        or on_host
+        [each for each in all_on_cpu if each.shape and "float" in each.dtype]
+        or [each for each in all_on_cpu if each.shape]
+        or all_on_cpu
     )
     if not cpu_tensors or context.failed_with(GENERATOR_ON_OTHER_DEVICE):
         title = "This line uses one tensor on the CPU and another on the GPU."
@@ -91,8 +91,8 @@ def _explain(context: Context, cpu_tensors: list[Step], on_gpu: list[Step]) -> P
     if moved_back := next((s for s in behind if any(e.device == "cuda" for e in s.inputs)), None):
         return _moved_back(context, moved_back)
     # A layer's buffers may come before its weights, and were made by the same call.
-    fellows = (each for each in cpu_tensors if each.stack == on_cpu.stack)
-    if weight := next((step for step in (*behind, *fellows) if step.op == "Parameter"), None):
+    made_together = (each for each in cpu_tensors if each.stack == on_cpu.stack)
+    if weight := next((step for step in (*behind, *made_together) if step.op == "Parameter"), None):
         return _layer_on_cpu(context, weight, on_gpu)
     return _tensor_on_cpu(context, cpu_tensors)
 
@@ -260,7 +260,7 @@ def _batch_on_cpu(context: Context, made: Step, failed_at: list[Location]) -> Pr
     )
 
 
-def _needs_host(context: Context) -> Problem:
+def _needs_cpu(context: Context) -> Problem:
     at, what = context.error_at, "NumPy can read only tensors on the CPU"
     changes: list[edits.Edit] = []
     if context.failed_with(LENGTHS_ON_GPU):

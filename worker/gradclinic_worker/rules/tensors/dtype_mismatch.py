@@ -8,7 +8,7 @@ from gradclinic_worker.catalog.details import ABOUT_TYPES, WANTS_BOOL, WANTS_IND
 from gradclinic_worker.catalog.graphs import OVERWRITTEN
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.rules.common import operand_edits, operands
-from gradclinic_worker.rules.libraries import steps
+from gradclinic_worker.rules.libraries import training_steps
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.fact import ValueSummary
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -33,7 +33,7 @@ _CASTS = {"float32": "float", "float64": "double", "int64": "long", "bool": "boo
     _BROKEN,
     _FIXED,
     causes=["shape-mismatch"],
-    refiners=[steps.values_from_script],
+    refiners=[training_steps.values_from_script],
 )
 def check(context: Context) -> Iterator[Problem]:
     """The input of a layer must have the same dtype as its weights, which is `float32` unless you

@@ -6,7 +6,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.details import ABOUT_INDICES
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.rules.common import operands
-from gradclinic_worker.rules.libraries import model_sizes, samples, steps
+from gradclinic_worker.rules.libraries import model_sizes, samples, training_steps
 from gradclinic_worker.rules.rule import Problem, rule
 from gradclinic_worker.trace.fact import ValueSummary
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -32,7 +32,7 @@ _IGNORED = -100
     refiners=[
         model_sizes.table_too_small,
         model_sizes.position_too_large,
-        steps.values_from_script,
+        training_steps.values_from_script,
     ],
     finders=[samples.length_too_large],
 )

@@ -9,7 +9,7 @@ from gradclinic_worker.catalog.shapes import BATCH_OF_ONE, IMAGE_TOO_SMALL
 from gradclinic_worker.edits import Proposal, penalties
 from gradclinic_worker.model.wording import format_shape
 from gradclinic_worker.rules.common import broadcasting, operand_edits, operands
-from gradclinic_worker.rules.libraries import model_sizes, samples, steps
+from gradclinic_worker.rules.libraries import model_sizes, samples, training_steps
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.rules.tensors import batches
 from gradclinic_worker.trace.lineage import Lineage, Step
@@ -40,7 +40,7 @@ _INPUT_SIZES = {
     causes=["bad-sample"],
     fix=FixRules(signs_of_a_wrong_edit=["shape-mismatch", "silent-broadcast"]),
     finders=[model_sizes.input_of_another_size, samples.samples_differ],
-    refiners=[model_sizes.labels_of_another_task, steps.data_from_script],
+    refiners=[model_sizes.labels_of_another_task, training_steps.data_from_script],
 )
 def check(context: Context) -> Iterator[Problem]:
     """An operation got tensors whose shapes it cannot combine. The mistake is usually not on the

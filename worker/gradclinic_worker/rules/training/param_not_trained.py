@@ -10,9 +10,9 @@ from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.model.location import NOWHERE, Location
 from gradclinic_worker.rules.common import graph_cuts, sampling, unregistered_layers
 from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES, Suspect, names_of, warning
-from gradclinic_worker.rules.libraries import accumulation, adapters, steps
+from gradclinic_worker.rules.libraries import accumulation, adapters, training_steps
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
-from gradclinic_worker.rules.training import left_out, outside_loop, updates
+from gradclinic_worker.rules.training import not_in_optimizer, updates, without_backward
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.fact import last_of
 from gradclinic_worker.trace.first_pass import LeafFact
@@ -55,10 +55,14 @@ _FLAT = ("round", "sign", "floor", "ceil", "trunc", "sgn")
         accumulation.never_accumulates,
         accumulation.divided_twice,
         adapters.new_head_frozen,
-        steps.step_gives_no_loss,
-        steps.no_optimizer_given,
+        training_steps.step_gives_no_loss,
+        training_steps.no_optimizer_given,
     ],
-    refiners=[adapters.optimizer_before_adapter, steps.rate_in_arguments, steps.part_left_out],
+    refiners=[
+        adapters.optimizer_before_adapter,
+        training_steps.rate_in_arguments,
+        training_steps.part_left_out,
+    ],
 )
 def check(context: Context) -> Iterator[Problem]:
     """The script runs and the loss may even fall, but some weights keep their first values. There
@@ -74,7 +78,7 @@ def check(context: Context) -> Iterator[Problem]:
         yield unregistered_layers.none_registered(context)
     if not context.ran_through or context.is_explained:
         return
-    yield from outside_loop.find(context)
+    yield from without_backward.find(context)
     if context.run.numerics.is_scale_settling:
         return
     idle = [leaf for leaf in training.leaves if _is_idle(context, leaf)]
@@ -110,7 +114,7 @@ def check(context: Context) -> Iterator[Problem]:
         or updates.erased(context, inside, weights.erased_at)
         or _unregistered(context, outside)
         or _remade(context, outside)
-        or left_out.explain(context, inside, outside, lineage)
+        or not_in_optimizer.explain(context, inside, outside, lineage)
         or _cut_off(context, inside, lineage)
         or _outdated(context, inside, outside)
         or _unused(inside)
@@ -219,7 +223,7 @@ def _remade(context: Context, outside: list[Suspect]) -> Problem | None:
     )
     advice = "Make it once, in `__init__`."
     problem = warning(remade, remade[0].made_at, "a new layer each time", title, advice)
-    problem.proposals = left_out.made_once(remade)
+    problem.proposals = not_in_optimizer.made_once(remade)
     return problem
 
 
@@ -248,8 +252,8 @@ def _cut_off(context: Context, inside: list[Suspect], lineage: Lineage) -> Probl
             if not is_cut or (step.grad_off and step.grad_off[0] == "function"):
                 continue
             behind = set(step.ancestors())
-            starved = [each for each in inside if each.step in behind]
-            if not starved:
+            unreached = [each for each in inside if each.step in behind]
+            if not unreached:
                 continue
             cut = graph_cuts.explain(context, step, loss)
             cause = (
@@ -257,11 +261,11 @@ def _cut_off(context: Context, inside: list[Suspect], lineage: Lineage) -> Probl
                 if step.verb in _FLAT
                 else cut.cause
             )
-            title = f"No gradient reaches {names_of(starved)}: {cause}."
-            problem = warning(starved, cut.at, cut.label, title, cut.advice)
+            title = f"No gradient reaches {names_of(unreached)}: {cause}."
+            problem = warning(unreached, cut.at, cut.label, title, cut.advice)
             problem.related = [
                 *cut.related,
-                (starved[0].made_at, "given to the optimizer, and never trained"),
+                (unreached[0].made_at, "given to the optimizer, and never trained"),
             ]
             problem.proposals = _written_in_place(context, cut.at) or cut.proposals
             if (
@@ -301,7 +305,7 @@ def _others_train(context: Context) -> bool:
 
 
 def _others_learn(context: Context) -> bool:
-    """Attention over a single key starves its queries, and the rest of the model does not mind."""
+    """With a single key, attention gives its queries no gradient, and the rest still learns."""
     return any(leaf.nonzero_gradients for leaf in context.run.training.leaves)
 
 

@@ -170,8 +170,8 @@ def _place_for_step(
 
 
 def erased(context: Context, inside: list[Suspect], erased_at: Location) -> Problem | None:
-    wiped = [each for each in inside if each.leaf.steps_after_erasure]
-    optimizer = context.run.training.optimizer_of(wiped[0].leaf) if wiped else None
+    cleared = [each for each in inside if each.leaf.steps_after_erasure]
+    optimizer = context.run.training.optimizer_of(cleared[0].leaf) if cleared else None
     # One weight may well get its only gradient from a backward that is not meant to train.
     if (
         optimizer is None
@@ -185,16 +185,16 @@ def erased(context: Context, inside: list[Suspect], erased_at: Location) -> Prob
         "to apply."
     )
     problem = warning(
-        wiped, erased_at, "clears the gradients", title, "Clear the gradients after the step."
+        cleared, erased_at, "clears the gradients", title, "Clear the gradients after the step."
     )
     problem.related = [
-        (last_of(wiped[0].leaf.backward), "computes the gradients"),
+        (last_of(cleared[0].leaf.backward), "computes the gradients"),
         (step, "has no gradients to apply"),
     ]
     problem.proposals = [
         Proposal("Clear the gradients after the step", [edits.Move(erased_at, "after", step)])
     ]
-    if erased_at < step < (backward := last_of(wiped[0].leaf.backward)):
+    if erased_at < step < (backward := last_of(cleared[0].leaf.backward)):
         problem.at, problem.label = step, "runs before `backward()`"
         problem.related[1] = (erased_at, "clears the gradients")
         problem.explanation = "Call `step()` after `backward()`."

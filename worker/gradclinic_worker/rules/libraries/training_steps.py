@@ -7,7 +7,7 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.graphs import BACKWARD_TWICE
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import NOWHERE
-from gradclinic_worker.rules.common import operands, returns, settings
+from gradclinic_worker.rules.common import operands, return_values, settings
 from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES
 from gradclinic_worker.rules.rule import FixRules, Problem
 from gradclinic_worker.source.nodes import Node, first
@@ -29,7 +29,7 @@ def step_gives_no_loss(context: Context) -> Problem | None:
     if not context.ran_through or context.run.memory_facts.backwards:
         return None
     function = first(context.outline.find("def", "training_step"))
-    seen = returns.of(context, "training_step", calls=MIN_PASSES) if function else []
+    seen = return_values.of(context, "training_step", calls=MIN_PASSES) if function else []
     if not seen:
         return None
     function = context.outline.scope_at(seen[0].results[0].at) or function
@@ -67,7 +67,7 @@ def no_optimizer_given(context: Context) -> Problem | None:
     if any(leaf.moves for leaf in training.leaves if leaf.is_parameter):
         return None
     function = first(context.outline.find("def", "configure_optimizers"))
-    seen = returns.of(context, "configure_optimizers", calls=1) if function else []
+    seen = return_values.of(context, "configure_optimizers", calls=1) if function else []
     if not seen or seen[0].results[0].type != "NoneType":
         return None
     made = (e.made[-1] for e in training.optimizers if e.made and function.covers(e.made[-1]))
@@ -94,10 +94,10 @@ def loss_is_no_tensor(context: Context) -> Problem | None:
         return None
     if not outline.find("def", *_STEPS) or _manual_switch(outline):
         return None
-    for function in returns.of(context, *_STEPS, calls=1):
+    for function in return_values.of(context, *_STEPS, calls=1):
         result = function.results[0]
         loss = next((each for each in result.parts if each.key == "'loss'"), None)
-        value = returns.returned_at(context, result.at, "'loss'")
+        value = return_values.returned_at(context, result.at, "'loss'")
         at = result.at
         changes: list[edits.Edit] = []
         if (loss or result).type in _NUMBERS:

@@ -30,7 +30,7 @@ def explain(
         return None
     misdirected = _steps_without_gradients(training, left[0].leaf)
     made = last_of((misdirected or stepping[-1]).made)
-    starved = [each for each in inside if not each.leaf.gradients]
+    unreached = [each for each in inside if not each.leaf.gradients]
     trains_a_model = any(leaf.is_parameter and leaf.moves for leaf in training.leaves)
     is_later = (
         all(
@@ -45,7 +45,7 @@ def explain(
     )
     problem = warning(
         left,
-        left[0].made_at if is_later and not starved else made,
+        left[0].made_at if is_later and not unreached else made,
         "not given these weights",
         f"The optimizer was never given {names_of(left)}, so the gradients are computed but never "
         "applied.",
@@ -61,7 +61,9 @@ def explain(
         and not left[0].weight.owner_is_optimized
         and _is_downstream(left, training.leaves)
     )
-    if not (misdirected or starved or is_later or (is_loose and trains_a_model) or is_second_model):
+    if not (
+        misdirected or unreached or is_later or (is_loose and trains_a_model) or is_second_model
+    ):
         problem.severity = "note"
     if is_later:
         later = StackFact(locations=max(each.leaf.made for each in left))
@@ -75,7 +77,7 @@ def explain(
         missing = f"{owner}.parameters()" if owner else left[0].weight.name
         both = f"[*{given.code}, {'*' * bool(owner)}{missing}]"
         is_twin = misdirected is not None and _has_twin(training, misdirected)
-        is_replaced = owner and (starved or is_twin)
+        is_replaced = owner and (unreached or is_twin)
         edit = edits.Replace(given, missing if is_replaced and missing else both)
         born = next(
             (at for at in left[0].leaf.made if context.outline.assigned_on(at) == owner), NOWHERE
@@ -87,13 +89,13 @@ def explain(
             edit = edits.Replace(given, f"{owner}.parameters()")
             summary = f"Give the optimizer only the weights of `{owner}`"
             problem.proposals.insert(0, Proposal(summary, [edit, *moving], stands_alone=True))
-        elif owner and not (misdirected or starved) and _may_be_fixed(left[0], outside, lineage):
+        elif owner and not (misdirected or unreached) and _may_be_fixed(left[0], outside, lineage):
             edit = edits.Insert(born, "after", f"{owner}.requires_grad_(False)")
             # It leaves the losses as they were, and here that is no evidence for it.
             summary, penalty = f"Keep `{owner}` fixed", 1 + penalties.CHANGES_EARLIER_LOSSES
             fixed = Proposal(summary, [edit], may_cut=True, penalty=penalty, stands_alone=True)
             problem.proposals += [fixed] * bool(born and is_second_model)
-        for store in context.outline.assignments(owner) if owner and starved else ():
+        for store in context.outline.assignments(owner) if owner and unreached else ():
             if store.at > made and store in given.siblings:
                 # The model was replaced under its old name, or copied under a new one.
                 changes = [edit, edits.Move(made, "after", store.at)]
