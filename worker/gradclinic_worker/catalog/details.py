@@ -51,11 +51,11 @@ WANTS_INDICES = Wording(
 )
 ABOUT_DEVICES = Wording(
     r"(on|at|in|have) (the )?same device|device type for generator"
-    r"|Input type \(torch\.cuda\.\w+\) and weight type \(torch\.\w+\)"
-    r"|Input type \(torch\.\w+\) and weight type \(torch\.cuda\."
+    r"|Input type \(torch\.(cuda|mps)\.\w+\) and weight type \(torch\.\w+\)"
+    r"|Input type \(torch\.\w+\) and weight type \(torch\.(cuda|mps)\."
 )
 WEIGHTS_ON_CPU = Wording(r"weight type \(torch\.[A-Z]")
-WEIGHTS_ON_GPU = Wording(r"weight type \(torch\.cuda")
+WEIGHTS_ON_GPU = Wording(r"weight type \(torch\.(cuda|mps)")
 GENERATOR_ON_OTHER_DEVICE = Wording(r"for generator")
 LENGTHS_ON_GPU = Wording(r"should be a 1D CPU int64 tensor")
 ABOUT_INDICES = Wording(
@@ -79,7 +79,7 @@ NO_GPU = Wording(
     r"|PyTorch is not linked with support for \w+ devices"
 )
 NO_SUCH_GPU = Wording(r"(?i)invalid device ordinal")
-GPU_IS_FULL = Wording(r"CUDA (error: )?out of memory|CU\w+_STATUS\w*_ALLOC\w*_FAILED")
+GPU_IS_FULL = Wording(r"(CUDA|MPS backend) (error: )?out of memory|CU\w+_STATUS\w*_ALLOC\w*_FAILED")
 HOST_IS_FULL = Wording(
     r"DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc|Cannot allocate memory"
 )

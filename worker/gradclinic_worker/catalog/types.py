@@ -8,10 +8,10 @@ MESSAGES = (
         "device-mismatch",
         r"Expected all tensors to be on the same device|Expected object of (?:backend"
         r"|device type) \w+ but got"
-        r"|(?:Input type|Expected object of type) \(?torch\.cuda\.(\w+)\)? (?:and weight"
+        r"|(?:Input type|Expected object of type) \(?torch\.(?:cuda|mps)\.(\w+)\)? (?:and weight"
         r"|but found) type \(?torch\.\1"
         r"|(?:Input type|Expected object of type) \(?torch\.(\w+)\)? (?:and weight"
-        r"|but found) type \(?torch\.cuda\.\2"
+        r"|but found) type \(?torch\.(?:cuda|mps)\.\2"
         r"|Input and (?:parameter|hidden) tensors are not at the same device"
         r"|is on CPU, but expected (?:it|them) to be on GPU|indices should be either on cpu or"
         r"|must be on the current device|arguments are located on different GPUs"
@@ -26,7 +26,7 @@ MESSAGES = (
     ),
     NUMPY_ON_GPU := TorchMessage(
         "device-mismatch",
-        r"can.t convert (?:cuda:\d+ device type|CUDA) tensor to numpy",
+        r"can.t convert (?:(?:cuda|mps):\d+ device type|CUDA) tensor to numpy",
         "NumPy was given a tensor that is on the GPU.",
         "Write `x.detach().cpu().numpy()`, also where a plotting or metrics function converts it.",
         suspects=(

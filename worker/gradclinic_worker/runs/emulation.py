@@ -18,7 +18,7 @@ _EMULATED = (
     "`torch.compile`. It does not count the memory of the CUDA context, of cuDNN or of "
     "fragmentation."
 )
-_AS_CUDA = " The device `mps` is the same emulated GPU, and error messages call it `cuda:0`."
+_AS_CUDA = " The device `mps` is the same emulated GPU, and follows CUDA's rules."
 _DEBUGGER = "This call to a debugger was skipped, because nobody can type at its prompt."
 
 

@@ -13,13 +13,15 @@ from gradclinic_worker.edits.rewriting.script import (
     descendants,
     plain_code,
 )
+from gradclinic_worker.source.cuda_use import asks_for_cuda, asks_for_mps
 
 _DOTTED = re.compile(r"[^\W\d][\w.]*(\[['\"]\w+['\"]\])?")
-_NAMES_GPU = re.compile(r"""(torch\.)?device\(|f?['"]cuda|.* else f?['"]cuda""", re.DOTALL)
+_NAMES_GPU = re.compile(r"""(torch\.)?device\(|(.* else )?f?['"](cuda|mps)""", re.DOTALL)
 _CPU_ALONE = re.compile(r"""((torch\.)?device\()?['"]cpu['"]\)?""")
 _CHOOSES_DEVICE = re.compile(r"(\w+\.)*(Accelerator|Fabric)\(")
 _WITHIN_SUBCLASS = {"LightningModule": "self.device", "Trainer": "self.args.device"}
 _IF_AVAILABLE = '{}.to("cuda" if torch.cuda.is_available() else "cpu")'
+_IF_MPS_IS_AVAILABLE = '{}.to("mps" if torch.backends.mps.is_available() else "cpu")'
 
 
 def with_template(script: Script, edit: dict[str, Any]) -> dict[str, Any]:
@@ -29,14 +31,16 @@ def with_template(script: Script, edit: dict[str, Any]) -> dict[str, Any]:
         return {**edit, "template": f"{{}}.to({name})"}
     devices = list(dict.fromkeys(_devices(script)))
     has_fallback = any(isinstance(e, cst.Name) and e.value == "is_available" for e in script.nodes)
+    files = {"script.py": script.module.bytes}
+    is_mps = asks_for_mps(files) and not asks_for_cuda(files)
     if not devices and not has_fallback:
-        return {**edit, "template": "{}.cuda()"}
+        return {**edit, "template": '{}.to("mps")' if is_mps else "{}.cuda()"}
     for name in (*devices, *(f"{tensor}.device" for tensor in edit["gpu_tensors"])):
         if _is_bound(script, name, place):
             return {**edit, "template": f"{{}}.to({name})"}
     if devices and not has_fallback:
         raise NotApplicableError
-    return {**edit, "template": _IF_AVAILABLE}
+    return {**edit, "template": _IF_MPS_IS_AVAILABLE if is_mps else _IF_AVAILABLE}
 
 
 def _device_of_library(script: Script, place: cst.CSTNode) -> str | None:

@@ -10,6 +10,7 @@ from time import perf_counter
 
 import torch
 
+from gradclinic_worker.probe.cuda import mps
 from gradclinic_worker.probe.cuda.allocator import DeviceTracker, Usage, in_blocks
 
 # Reading the allocator's events is too slow to follow every operation. It is put off for as long
@@ -50,9 +51,10 @@ class Capacity:
 
     def _error(self, asked_bytes: int, allocated_bytes: int) -> Exception:
         capacity_bytes = self._usage.capacity_bytes or 0
+        device = "MPS backend" if mps.is_in_use else "CUDA"
         return torch.OutOfMemoryError(
-            f"CUDA out of memory. Tried to allocate {_size(in_blocks(asked_bytes))}. GPU 0 has a "
-            f"total capacity of {_size(capacity_bytes)} of which "
+            f"{device} out of memory. Tried to allocate {_size(in_blocks(asked_bytes))}. "
+            f"GPU 0 has a total capacity of {_size(capacity_bytes)} of which "
             f"{_size(capacity_bytes - allocated_bytes)} is free. Of the allocated memory "
             f"{_size(allocated_bytes)} is allocated by PyTorch, and 0 bytes is reserved by PyTorch "
             "but unallocated."

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gradclinic_worker.probe import private
+from gradclinic_worker.probe.cuda import mps
 from gradclinic_worker.probe.cuda.labels import CPU, Label, label_of, mark
 from gradclinic_worker.probe.patching import wrap
 
@@ -43,7 +44,7 @@ def parse(kind: object) -> LegacyType | None:
     if kind is Tensor:
         kind = torch.empty(0, device=CPU).type()
     if isinstance(kind, str):
-        module, _, name = kind.rpartition(".")
+        module, _, name = kind.replace("torch.mps.", "torch.cuda.").rpartition(".")
         kind = getattr({"torch": torch, "torch.cuda": torch.cuda}.get(module), name, None)
     return kind if isinstance(kind, LegacyType) else None
 
@@ -51,7 +52,8 @@ def parse(kind: object) -> LegacyType | None:
 def type_name(tensor: Tensor) -> str:
     with private.unseen_by_function_modes():
         name: str = tensor.type()
-    return name.replace("torch.", "torch.cuda.") if label_of(tensor) == "cuda" else name
+    prefix = mps.renamed("torch.cuda.") if label_of(tensor) == "cuda" else "torch."
+    return name.replace("torch.", prefix)
 
 
 def _set_default_type(set_type: Callable[[object], None], kind: object) -> None:

@@ -3,6 +3,7 @@
 Only the script hears of it. torch and other libraries would go on to use Metal itself.
 """
 
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from gradclinic_worker.probe.patching import is_ours, wrap
 from gradclinic_worker.probe.spots import WORK_FOLDER
 
 MPS = torch.device("mps", 0)
+_CUDA_KERNEL = re.compile(r" \(when checking argument in method \w+\)")
 is_in_use = False
 """The script has named it."""
 
@@ -35,6 +37,11 @@ def install(is_available: bool) -> None:
         wrap(torch.mps, name, _for_the_script(answer))
     for name in ("is_available", "is_built"):
         wrap(torch.backends.mps, name, _for_the_script(lambda: is_available))
+
+
+def renamed(text: str) -> str:
+    """A message about the emulated card, with the name that the script gave it."""
+    return re.sub(r"\bcuda\b", "mps", _CUDA_KERNEL.sub("", text)) if is_in_use else text
 
 
 def is_asked_by_script() -> bool:

@@ -214,7 +214,7 @@ class Operations(TorchFunctionMode):
             return found[0]
         is_mixed = self._refuses_mixing and "cpu" in found and "cuda" in found
         if is_mixed and (message := mixing.objection(function, name, args, kwargs)):
-            raise RuntimeError(message)
+            raise RuntimeError(mps.renamed(message))
         if name in ("__getitem__", "__setitem__"):
             return found[0]
         on_host = [each for each, label in zip(operands, found, strict=True) if label == "cpu"]
@@ -248,14 +248,14 @@ class Operations(TorchFunctionMode):
         found = label if generator is None else generator.device.type
         if self._refuses_mixing and label not in (None, found):
             message = f"Expected a '{label}' device type for generator but found '{found}'"
-            raise RuntimeError(message)
+            raise RuntimeError(mps.renamed(message))
 
     def _pack(self, name: str, function: Function, args: Arguments, kwargs: Json) -> Any:
         """The lengths of packed sequences stay on the host."""
         if name == _PACKING[0] and label_of(args[1]) == "cuda":
             raise RuntimeError(
                 "'lengths' argument should be a 1D CPU int64 tensor, "
-                f"but got {args[1].dim()}D cuda:0 Long tensor"
+                f"but got {args[1].dim()}D {mps.renamed('cuda:0')} Long tensor"
             )
 
         def pack() -> Any:
@@ -333,7 +333,7 @@ class Operations(TorchFunctionMode):
         if kwargs.get("force"):
             return self.move(args[0].detach(), "cpu").numpy(force=True)
         raise TypeError(
-            "can't convert cuda:0 device type tensor to numpy. "
+            f"can't convert {mps.renamed('cuda:0')} device type tensor to numpy. "
             "Use Tensor.cpu() to copy the tensor to host memory first."
         )
 
@@ -341,7 +341,7 @@ class Operations(TorchFunctionMode):
         if label_of(args[0]) != "cuda":
             return function(*args, **kwargs)
         with self.resumed("cuda"):
-            return private.tensor_text(*args, **kwargs)
+            return mps.renamed(private.tensor_text(*args, **kwargs))
 
     def _format(self, function: Function, args: Arguments, kwargs: Json) -> Any:
         if args[0].dim() == 0 and type(args[0]) is Tensor:
