@@ -346,12 +346,12 @@ export interface Prediction {
    */
   is_lower_bound: boolean;
   /**
-   * A card is left out if it is not known whether it would fill.
+   * A GPU is left out if it is not known whether it would fill.
    */
   cards: CardFill[];
 }
 /**
- * Its `line` is the loop in which the card fills, or without one the line that fills it.
+ * Its `line` is the loop in which the GPU fills, or without one the line that fills it.
  */
 export interface CardFill {
   /**
@@ -586,7 +586,7 @@ export interface Fit {
    */
   needs_bytes: number;
   /**
-   * As `torch.cuda.max_memory_reserved`, on a card with room to spare.
+   * As `torch.cuda.max_memory_reserved`, on a GPU with room to spare.
    */
   reserved_bytes: number;
   /**
@@ -602,7 +602,7 @@ export interface Fit {
    */
   card_bytes: number;
   /**
-   * What CUDA itself is assumed to take of that card.
+   * What CUDA itself is assumed to take of that GPU.
    */
   context_bytes: number;
   by_category: FitShares;

@@ -32,7 +32,7 @@ def test_a_growing_graph_is_counted_on_fake_tensors(diagnose):
     assert fills(report) == [8, 16, 24, "fits"]
     for text in (render_text(report), render_markdown(report)):
         assert "needs about 30.1 GB" in text
-        assert "16 GB card: full at iteration 16 of the loop on line 4" in text
+        assert "16 GB GPU: full at iteration 16 of the loop on line 4" in text
 
 
 def test_a_shuffled_loader_and_an_optimizer_run_on_fake_tensors(diagnose):

@@ -67,7 +67,7 @@ def test_options_are_ranked_proved_and_shown(recorded):
     assert report.verdict == "problems" and report.findings[0].fix.diff == fit.options[0].diff
     texts = (render_text(report), render_fit(report, script_name="a.py"), render_markdown(report))
     for text in map(str, texts):
-        assert "does not fit on a card of 8,192 MiB" in text and "card  8.59 GB" in text
+        assert "does not fit on a GPU of 8,192 MiB" in text and "GPU   8.59 GB" in text
         assert "has not been checked on a GPU" in text
     assert fit_answer(report, "a.py").options[0].diff.startswith("--- a/a.py")
 

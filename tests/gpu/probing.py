@@ -41,7 +41,7 @@ class Probed:
 
     @property
     def chunks(self):
-        """Those that count the card."""
+        """Those that count the GPU."""
         return [record for record in self.records if record.get("on_device")]
 
     @property

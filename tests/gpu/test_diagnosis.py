@@ -1,4 +1,4 @@
-"""Whole diagnoses on a real card. These need gradclinic's own dependencies too."""
+"""Whole diagnoses on a real GPU. These need gradclinic's own dependencies too."""
 
 import pytest
 

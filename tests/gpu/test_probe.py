@@ -1,4 +1,4 @@
-"""The probe on a real card."""
+"""The probe on a real GPU."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The sandbox's GPU policy on a real card. These need bubblewrap too."""
+"""The sandbox's GPU policy on a real GPU. These need bubblewrap too."""
 
 import json
 import shutil

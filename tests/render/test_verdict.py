@@ -52,7 +52,7 @@ def test_a_report_stored_without_a_verdict_claims_no_more_than_it_shows(parts, s
 
 
 def test_a_stored_report_of_a_full_card_names_the_cap_of_the_card():
-    summary = "The script ran out of GPU memory on line 5: the card has 60 MB."
+    summary = "The script ran out of GPU memory on line 5: the GPU has 60 MB."
     stored = with_coverage(report(outcome="out-of-memory", summary=summary))
     assert stored.memory.is_device_full
     assert "--gpu-memory-mb" in stored.coverage[0]

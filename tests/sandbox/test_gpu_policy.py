@@ -1,4 +1,4 @@
-"""The real sandbox under its GPU policy, with plain files for the cards."""
+"""The real sandbox under its GPU policy, with plain files for the GPUs."""
 
 import pytest
 

@@ -1,7 +1,7 @@
-"""`gradclinic worker` on plain files for cards. The argument that is first names their folder.
+"""`gradclinic worker` on plain files for GPUs. The argument that is first names their folder.
 
 With `--passing` second, the sandbox and the diagnosis are stood in for too, and a report names
-the card that its job was given. The queue, the pool and the locks are always the real ones.
+the GPU that its job was given. The queue, the pool and the locks are always the real ones.
 """
 
 import sys

@@ -94,7 +94,7 @@ def test_a_gpu_node_alone_does_not_make_the_service_ready(api, queue):
 
 @pytest.fixture
 def start_worker(redis_url):
-    """On a machine with the cards 0 and 1."""
+    """On a machine with the GPUs 0 and 1."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         folder.chmod(0o755)

@@ -119,7 +119,7 @@ def prediction_sentences(memory: Memory) -> list[str]:
 
 
 def card_verdict(card: CardFill) -> str:
-    name = f"{format_bytes(card.card_bytes)} card"
+    name = f"{format_bytes(card.card_bytes)} GPU"
     if not card.fills:
         return f"{name}: large enough"
     when = "" if card.iteration is None else f"at iteration {card.iteration:,} of the loop "

@@ -37,7 +37,7 @@ export function FitView({ fit }: { fit: Fit }) {
     <Section title="Will it fit?">
       <p>
         <span class={`badge ${tone(fit.fits)}`}>{verdict(fit.fits)}</span> The script needs{" "}
-        <strong>{need(fit)}</strong> of GPU memory, and the card has {formatBytes(fit.card_bytes)}.
+        <strong>{need(fit)}</strong> of GPU memory, and the GPU has {formatBytes(fit.card_bytes)}.
         The caching allocator would reserve up to {formatBytes(fit.reserved_bytes)}.
         {fit.largest_batch !== null &&
           ` The largest batch that fits is ${whole(fit.largest_batch)}.`}
@@ -80,7 +80,7 @@ function Bars({ fit }: { fit: Fit }) {
           <span title={name} style={{ width: width(bytes), background: `var(${colour})` }} />
         ))}
       </div>
-      <span>Card: {formatBytes(fit.card_bytes)}</span>
+      <span>GPU: {formatBytes(fit.card_bytes)}</span>
       <div>
         <span class="capacity" style={{ width: width(fit.card_bytes) }} />
       </div>

@@ -84,7 +84,7 @@ function PredictionView({ prediction }: { prediction: Prediction }) {
         <ul class="places" aria-label="When a GPU would fill">
           {prediction.cards.map((card) => (
             <li>
-              {formatBytes(card.card_bytes)} card: {card.fills ? "full " : "large enough"}
+              {formatBytes(card.card_bytes)} GPU: {card.fills ? "full " : "large enough"}
               {card.iteration !== null && `at iteration ${whole(card.iteration)} of the loop `}
               {card.fills && (
                 <>

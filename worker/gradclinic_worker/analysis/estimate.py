@@ -31,7 +31,7 @@ GPUS = {
 ROUND_CARDS_BYTES = [gigabytes * 10**9 for gigabytes in (8, 16, 24, 80)]
 _USUAL_CARD_BYTES = 24 * 2**30
 _CONTEXT_BYTES = 500 * _MIB
-# A smaller size is no card's, but a cap on what torch may take of one.
+# A smaller size is no GPU's, but a cap on what torch may take of one.
 _SMALLEST_CARD_BYTES = 2 * 2**30
 _SLOW_S = 0.5
 _MAX_OTHER_BRANCHES = 4
@@ -52,7 +52,7 @@ _KINDS = {
 
 
 def context_bytes(card_bytes: int) -> int:
-    """What CUDA itself takes of a card."""
+    """What CUDA itself takes of a GPU."""
     return _CONTEXT_BYTES if card_bytes >= _SMALLEST_CARD_BYTES else 0
 
 
@@ -212,7 +212,7 @@ class Estimator:
         """Of an edited script. Branches that made no difference to `base` are not tried again."""
         args = self.launcher.options.args if args is None else args
         launcher = self.launcher.for_project(project, args=args)
-        # The largest batch fills the card, so there the allocator's later steps count too.
+        # The largest batch fills the GPU, so there the allocator's later steps count too.
         is_quick = batch_size is None and base.spent_s > _SLOW_S
         is_peak_early = is_quick and base.facts.backwards_to_peak <= 2 and not base.facts.cuts
         lens = replace(
@@ -249,7 +249,7 @@ class Estimator:
     def _run(self, launcher: Launcher, lens: ForecastLens) -> Estimate | None:
         launcher = launcher.for_project(launcher.project, steps=None)
         launcher.processes.is_distributed = False  # the lens stands in for the other ranks
-        # On a GPU node too: the count needs no card, and tells the devices apart by their labels.
+        # On a GPU node too: the count needs no GPU, and tells the devices apart by their labels.
         device = launcher.device.emulated()
         result, trace = launcher.run([FailureLens(), lens], self._limits, device)
         self.spent_s += result.spent_s

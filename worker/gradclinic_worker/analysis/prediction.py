@@ -133,7 +133,7 @@ def _as_measured(counted_bytes: int) -> Prediction:
 
 
 def _cards(run: Run, estimate: Estimate, is_whole: bool) -> list[CardFill]:
-    """A card that is neither full nor known to be large enough is left out."""
+    """A GPU that is neither full nor known to be large enough is left out."""
     crossings, growth = {each.bytes: each for each in estimate.peak.crossings}, estimate.growth
     cards = []
     for card_bytes in estimator_for(run).round_cards_bytes:

@@ -9,7 +9,7 @@ from gradclinic_worker.source.outline import Outline
 
 MAX_TRIALS = 14
 _CLOSE, _QUARTER_MORE = 1.08, 1.25
-# The caching allocator seldom fills a card to the last byte.
+# The caching allocator seldom fills a GPU to the last byte.
 _LIKELY_SHARE = 0.96
 _LARGEST = 2**30
 _GROW_WITH_BATCH = ("activations", "temporary", "other")
@@ -76,7 +76,7 @@ class BatchSearch:
         return None
 
     def _line(self) -> tuple[int, int, float]:
-        """A size, its need and the bytes for each further sample, near the card's size."""
+        """A size, its need and the bytes for each further sample, near the GPU's size."""
         room = room_bytes(self.estimator.card_bytes)
         needs = [(size, each.needs_bytes) for size, each in self.estimates.items()]
         (one, first), (other, second) = sorted(needs, key=lambda e: abs(e[1] - room))[:2]

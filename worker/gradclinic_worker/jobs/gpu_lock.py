@@ -27,7 +27,7 @@ class GpuLock:
         threading.Thread(target=self._keep, args=[give_up], name="card", daemon=True).start()
 
     def wait(self) -> bool:
-        """Whether this worker has the card."""
+        """Whether this worker has the GPU."""
         self._is_decided.wait()
         return self._is_held
 
@@ -42,7 +42,7 @@ class GpuLock:
             with suppress(RedisError):
                 self._is_held = self._queue.hold_card(self._name, self._node_name)
                 refused_at = None if self._is_held else refused_at or time.monotonic()
-                # A worker that was killed has the card until its lease ends.
+                # A worker that was killed has the GPU until its lease ends.
                 is_taken = refused_at and time.monotonic() - refused_at > self._lease_s
                 if self._is_held or is_taken:
                     self._is_decided.set()

@@ -141,7 +141,7 @@ class LineBytes(Place):
 
 
 class CardFill(Place):
-    """Its `line` is the loop in which the card fills, or without one the line that fills it."""
+    """Its `line` is the loop in which the GPU fills, or without one the line that fills it."""
 
     card_bytes: int
     fills: bool
@@ -159,7 +159,7 @@ class Prediction(Place):
         default=False, description="Part of the script was not counted, so it may need far more."
     )
     cards: list[CardFill] = Field(
-        default=[], description="A card is left out if it is not known whether it would fill."
+        default=[], description="A GPU is left out if it is not known whether it would fill."
     )
 
 
@@ -337,12 +337,12 @@ class Fit(Place):
 
     needs_bytes: int = Field(default=0, description="As `torch.cuda.max_memory_allocated`.")
     reserved_bytes: int = Field(
-        default=0, description="As `torch.cuda.max_memory_reserved`, on a card with room to spare."
+        default=0, description="As `torch.cuda.max_memory_reserved`, on a GPU with room to spare."
     )
     is_complete: bool = Field(default=False, description="False if it is only a lower bound.")
     fits: bool | None = Field(default=None, description="Never true for a lower bound.")
     card_bytes: int = Field(description="`gpu_memory_mb`, else the node's GPU, else 24 GiB.")
-    context_bytes: int = Field(description="What CUDA itself is assumed to take of that card.")
+    context_bytes: int = Field(description="What CUDA itself is assumed to take of that GPU.")
     by_category: FitShares = Field(default=FitShares(), description="They add up to the need.")
     lines: list[FitLine] = Field(default=[], description="The largest first.")
     cards: list[FitCard] = Field(default=[], description="Common GPUs, the smallest first.")

@@ -63,4 +63,4 @@ def fit_headline(fit: Fit) -> str:
     need = f"{'about' if fit.is_complete else 'at least'} {format_bytes(fit.needs_bytes)}"
     verb = {True: "fits", False: "does not fit", None: "may or may not fit"}[fit.fits]
     card = format_limit(fit.card_bytes)
-    return f"The script needs {need} of GPU memory, and {verb} on a card of {card}."
+    return f"The script needs {need} of GPU memory, and {verb} on a GPU of {card}."

@@ -1,4 +1,4 @@
-"""The tracker of a script that has a card, real or emulated, beside the host."""
+"""The tracker of a script that has a GPU, real or emulated, beside the host."""
 
 import abc
 from collections.abc import Sequence

@@ -61,7 +61,7 @@ def _magnitude_on_gpu(values: Tensor) -> float | None:
     try:
         norm: float = torch.linalg.vector_norm(values).item()
         return torch.linalg.vector_norm(values, math.inf).item() if norm in (0, math.inf) else norm
-    except RuntimeError:  # the card is full, or a kernel has failed on it
+    except RuntimeError:  # the GPU is full, or a kernel has failed on it
         return None
 
 

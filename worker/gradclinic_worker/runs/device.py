@@ -41,7 +41,7 @@ class Device:
         cap_bytes = options.gpu_memory_mb and options.gpu_memory_mb * 2**20
         # Only emulation can stand in for Apple's GPU.
         needs_mps = named == {"mps"} or (wants_mps and not wants_cuda)
-        if cards_for(project, options) > 1:  # a job has one real card at most
+        if cards_for(project, options) > 1:  # a job has one real GPU at most
             return cls("emulated", is_offered, cap_bytes=cap_bytes, is_for_ranks=True)
         if gpu is not None and is_offered and not needs_mps:
             return cls("real", gpu=gpu, cap_bytes=cap_bytes)
@@ -49,7 +49,7 @@ class Device:
 
     @property
     def capacity_bytes(self) -> int | None:
-        """None for an emulated card without a cap, which never fills."""
+        """None for an emulated GPU without a cap, which never fills."""
         sizes = (self.cap_bytes, self.gpu and self.gpu.memory_bytes)
         return min((size for size in sizes if size), default=None)
 

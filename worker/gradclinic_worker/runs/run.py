@@ -167,18 +167,18 @@ class Run:
 
     @property
     def is_on_gpu(self) -> bool:
-        """Whether the memory figures are the card's, and not the host's."""
+        """Whether the memory figures are the GPU's, and not the host's."""
         return self.device.is_filled_by(self.error) or any(c.on_device for c in self.trace.chunks)
 
     @property
     def memory_limit_bytes(self) -> int:
-        """The limit that the script met, or was heading for: the card's or the host's."""
+        """The limit that the script met, or was heading for: the GPU's or the host's."""
         card_bytes, host_bytes = self.device.capacity_bytes, self.limits.memory_bytes
         if card_bytes is None or not self.is_on_gpu:
             return host_bytes
         if self.outcome == "out-of-memory":
             return card_bytes if self.device.is_filled_by(self.error) else host_bytes
-        # An emulated card's tensors take the host's memory too.
+        # An emulated GPU's tensors take the host's memory too.
         return card_bytes if self.device.kind == "real" else min(card_bytes, host_bytes)
 
     def share_of(self, duration_s: float) -> float:

@@ -78,7 +78,7 @@ def _command(host: Installation, options: Sequence[str]) -> list[str]:
 
 
 def _devices(card: Path | None) -> dict[str, str]:
-    """CUDA takes the cards whose files it can open for all that there are."""
+    """CUDA takes the GPUs whose files it can open for all that there are."""
     if card is None:
         return _DEVICES
     drivers = {f"/dev/{name}": str(card.with_name(name)) for name in (card.name, *SHARED_DEVICES)}

@@ -1,4 +1,4 @@
-"""This machine's NVIDIA cards, each known by its device file. Nothing here loads the driver."""
+"""This machine's NVIDIA GPUs, each known by its device file. Nothing here loads the driver."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ from gradclinic_worker.model.errors import DeviceUnavailableError
 VARIABLE = "GRADCLINIC_GPUS"
 DEVICE_FOLDER = Path("/dev")
 SHARED_DEVICES = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools")
-"""CUDA opens these beside a card's own."""
+"""CUDA opens these beside a GPU's own."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def find_cards() -> list[Path]:
 
 
 def reserve(card: Path) -> None:
-    """Keep off the card the workers that share this /dev, until this process and its forks end."""
+    """Keep off the GPU the workers that share this /dev, until this process and its forks end."""
     import fcntl  # Windows has none, and loads this file with the rules' pages
 
     fd = os.open(card, os.O_RDONLY)
@@ -80,7 +80,7 @@ def _named_card(number: str) -> Path:
 
 
 def _refuse_to_guess(cards: list[Path]) -> None:
-    """CUDA numbers the cards in an order of its own, so its variable names no device file."""
+    """CUDA numbers the GPUs in an order of its own, so its variable names no device file."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if cards and visible is not None and (len(cards) > 1 or visible.strip() in ("", "-1")):
         raise DeviceUnavailableError(

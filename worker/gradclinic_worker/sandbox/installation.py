@@ -58,8 +58,8 @@ _ENVIRONMENT = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 _WITH_A_GPU = {
-    # The card is hidden, and no question about it starts the driver, which a fork could not use.
-    # A run that is to have the card undoes both.
+    # The GPU is hidden, and no question about it starts the driver, which a fork could not use.
+    # A run that is to have the GPU undoes both.
     "CUDA_VISIBLE_DEVICES": "",
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     # Each kernel is waited for, so that its time and its errors fall on the line that started it.

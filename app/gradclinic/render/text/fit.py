@@ -1,4 +1,4 @@
-"""Whether a script fits on a GPU: its need, stacked by category, against the card."""
+"""Whether a script fits on a GPU: its need, stacked by category, against the GPU."""
 
 import itertools
 
@@ -77,7 +77,7 @@ def draw_bars(sheet: Sheet, fit: Fit) -> None:
     ]
     card = sheet.glyphs.rule * (round(fit.card_bytes * scale) - 1) + sheet.glyphs.tick
     sheet.line(f"need {format_bytes(total_bytes):>8} ", *stack)
-    sheet.line(f"card {format_bytes(fit.card_bytes):>8} ", card)
+    sheet.line(f"GPU  {format_bytes(fit.card_bytes):>8} ", card)
     sheet.blank()
     for (name, size_bytes), fill, style in parts:
         if size_bytes:

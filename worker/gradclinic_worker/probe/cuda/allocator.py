@@ -1,4 +1,4 @@
-"""Tells the emulated card's memory from the host's, among the CPU allocator's events."""
+"""Tells the emulated GPU's memory from the host's, among the CPU allocator's events."""
 
 import math
 import threading
@@ -93,7 +93,7 @@ class DeviceTracker(HostAndDeviceTracker):
 
     def _allocate_if_it_fits(self, event: Event) -> None:
         _, address, size = event
-        # On a card the operation would have ended at the first block that it did not get.
+        # On a GPU the operation would have ended at the first block that it did not get.
         if self.refusal is None and in_blocks(size) <= self._usage.room_bytes:
             self._on_device[address] = size
             self._book(event)

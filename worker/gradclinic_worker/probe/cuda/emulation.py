@@ -1,4 +1,4 @@
-"""Puts the emulated card under a script. It must start before any other function mode."""
+"""Puts the emulated GPU under a script. It must start before any other function mode."""
 
 import contextlib
 from time import time_ns

@@ -27,7 +27,7 @@ class CudaEmulationLimit(BaseException):
 
 class _Cards:
     count = 1
-    """With more, the script starts ranks. All that a process puts on any card is on its `own`."""
+    """With more, the script starts ranks. All that a process puts on any GPU is on its `own`."""
     own = CUDA
 
 

@@ -1,4 +1,4 @@
-"""The functions of `torch.cuda`, answered for one card on which all work is done at once."""
+"""The functions of `torch.cuda`, answered for one GPU on which all work is done at once."""
 
 import contextlib
 import sys
@@ -38,9 +38,9 @@ _BEYOND_EMULATION = {
     "CUDAGraph": "CUDA graphs",
     "make_graphed_callables": "CUDA graphs",
     "memory_snapshot": "the allocator's snapshots",
-    "caching_allocator_alloc": "raw memory on the card",
+    "caching_allocator_alloc": "raw memory on the GPU",
     "cudart": "the CUDA runtime's own functions",
-    **dict.fromkeys(("utilization", "memory_usage", "temperature"), "the card's sensors"),
+    **dict.fromkeys(("utilization", "memory_usage", "temperature"), "the GPU's sensors"),
 }
 
 
@@ -105,7 +105,7 @@ class _DeviceScope(contextlib.nullcontext[None]):
 def install(
     is_available: bool, capacity_bytes: int | None, read_usage: Callable[[], Usage]
 ) -> None:
-    """`is_available` is what a script hears that asks first. One that insists gets the card."""
+    """`is_available` is what a script hears that asks first. One that insists gets the GPU."""
     card_bytes = capacity_bytes or _USUAL_CARD_BYTES
     properties = _CudaDeviceProperties(
         name="Emulated GPU", total_memory=card_bytes, major=8, minor=0, multi_processor_count=1

@@ -1,4 +1,4 @@
-"""The card's memory, from the events of torch's caching allocator."""
+"""The GPU's memory, from the events of torch's caching allocator."""
 
 import bisect
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from gradclinic_worker.probe.spots import Json
 
 
 class CachingAllocator:
-    """No question here starts CUDA, or reaches the card."""
+    """No question here starts CUDA, or reaches the GPU."""
 
     def stop_events(self) -> list[gpu.Reading]:
         return gpu.stop_allocator_events()
@@ -40,7 +40,7 @@ class GpuTracker(HostAndDeviceTracker):
         self._allocator = allocator
         self._origin_ns = started_ns
         self._reserved_after: dict[Event, int] = {}
-        """Has the card's events among those that were last handed out."""
+        """Has the GPU's events among those that were last handed out."""
         self._live: dict[int, int] = {}
         self._reservations: list[tuple[int, int]] = [(0, 0)]
         """A time in microseconds, and the bytes reserved from then on."""

@@ -1,4 +1,4 @@
-"""Puts the real card under a script, and has the memory recorder count it."""
+"""Puts the real GPU under a script, and has the memory recorder count it."""
 
 from time import time_ns
 

@@ -1,4 +1,4 @@
-"""Checks, in a confined process, that the card works and that the probe can follow it."""
+"""Checks, in a confined process, that the GPU works and that the probe can follow it."""
 
 import json
 import os
@@ -40,7 +40,7 @@ def run(result_fd: int) -> NoReturn:
 def _driver() -> None:
     assert torch.version.cuda, "this is a build without CUDA"
     torch.cuda.init()
-    assert torch.cuda.device_count() == 1, "the sandbox does not show exactly one card"
+    assert torch.cuda.device_count() == 1, "the sandbox does not show exactly one GPU"
 
 
 def _kernels() -> None:

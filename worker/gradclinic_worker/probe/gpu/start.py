@@ -1,4 +1,4 @@
-"""Makes the card the script's, as late as torch would have: a fork cannot use a started CUDA."""
+"""Makes the GPU the script's, as late as torch would have: a fork cannot use a started CUDA."""
 
 import os
 from collections.abc import Callable
@@ -33,7 +33,7 @@ def keep_backward_on_its_thread() -> None:
     """torch gives a GPU's part of a graph to a thread of its own.
 
     The line tracer, the stacks of submitted code and the watch for a failing node all belong to
-    the calling thread. With one card, that thread only waits, so it can do the work instead.
+    the calling thread. With one GPU, that thread only waits, so it can do the work instead.
     """
 
     def run_here(run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -44,6 +44,6 @@ def keep_backward_on_its_thread() -> None:
 
 
 def _set_variable(put: Callable[..., None], variables: object, name: str, value: str) -> None:
-    """Whichever card the script picks on its author's machine, here it is the only one."""
+    """Whichever GPU the script picks on its author's machine, here it is the only one."""
     picks_a_card = name == _VISIBLE and isinstance(value, str) and value.strip() not in ("", "-1")
     put(variables, name, "0" if picks_a_card else value)

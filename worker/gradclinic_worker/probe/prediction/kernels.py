@@ -32,7 +32,7 @@ from gradclinic_worker.probe.tensors import tensors_in
 # The most elements that are computed: always; of floats without history; of integers and masks.
 _FEW, _MOST_FLOATS, _MOST_INTEGERS = 256, 2**19, 2**23
 _MOST_REAL_BYTES = 128 * 2**20
-# cuBLAS keeps this for each thread that uses it. It is 8 MiB on cards before Hopper.
+# cuBLAS keeps this for each thread that uses it. It is 8 MiB on GPUs before Hopper.
 _CUBLAS_BYTES = 32 * 2**20
 _CUBLAS = names("mm addmm bmm baddbmm addbmm mv addmv dot _addmm_activation")
 _SLOW = _CUBLAS | names("convolution convolution_backward _cdist_forward empty empty_strided")

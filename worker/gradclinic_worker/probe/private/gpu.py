@@ -20,7 +20,7 @@ def hide_accelerator() -> None:
 
 
 def stop_allocator_events() -> list[Reading]:
-    """Ends `start_allocator_events`, with addresses. The card's allocator reports to it too."""
+    """Ends `start_allocator_events`, with addresses. The GPU's allocator reports to it too."""
     return [
         (time_ns, f.ptr, f.alloc_size, f.total_reserved if f.device.type == "cuda" else None)
         for time_ns, f in allocator.stop_kineto()

@@ -118,7 +118,7 @@ def _size_in(message: str, wording: Wording) -> int | None:
 def _what_filled_the_card(context: Context) -> str:
     run = context.run
     capacity_bytes = run.memory_limit_bytes
-    sentences = [f"The card has {format_limit(capacity_bytes)}."]
+    sentences = [f"The GPU has {format_limit(capacity_bytes)}."]
     peak = max(run.memory.timeline, key=lambda point: point.bytes, default=None)
     shares = sorted(peak.by_category if peak else (), key=lambda share: -share[1])
     if parts := [

@@ -76,7 +76,7 @@ def _settle() -> None:
 
 
 def _pages_of_a_run(settings: dict[str, Any]) -> list[warm_pages.Span]:
-    """Only where each job covers the /tmp that the rehearsal writes to, and no card would start."""
+    """Only where each job covers the /tmp that the rehearsal writes to, and no GPU would start."""
     if settings["tier"] != "namespaces" or settings["has_gpu"] or not settings["preload"]:
         return []
     from gradclinic_worker.probe import warm_up
