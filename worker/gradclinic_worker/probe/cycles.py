@@ -109,6 +109,9 @@ class CycleRecorder(Observer):
                 self.session.conclude(self)
         site.cycles.update({key: _Cycle(each, site.calls) for key, each in cyclic.items()})
 
+    def is_steady(self) -> bool:
+        return not self._sites
+
     def facts(self, error: BaseException | None) -> Json:
         return {
             "sites": [

@@ -115,6 +115,12 @@ class EffectsRecorder(Observer):
         if _is_sampled(steps.total()):
             self._snapshot(f"step {steps.total()} of optimizer {number + 1}", self._keyed(leaves))
 
+    def after_skimming(self, backwards: int, steps: Counter[int]) -> None:
+        self._backwards += backwards
+        for each in self._steppers:
+            more, traced = steps[id(each.reference())], each.steps.total()
+            each.steps += Counter({at: more * count // traced for at, count in each.steps.items()})
+
     def facts(self, error: BaseException | None) -> Json:
         self._settle_steps()
         return {

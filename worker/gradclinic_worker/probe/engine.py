@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import re
 import threading
 import warnings
@@ -30,6 +29,7 @@ from gradclinic_worker.probe.tensors import tensors_in
 
 if TYPE_CHECKING:
     from gradclinic_worker.probe.session import Session
+    from gradclinic_worker.probe.skimming import Skimmer
 
 # Past this many nodes, a line's graph is walked only on its 1st to 4th, 8th, 16th... call.
 _FREELY_WALKED_NODES = 40_000
@@ -54,15 +54,17 @@ class _ThreadState(threading.local):
 
 class Engine:
     def __init__(self, session: "Session") -> None:
+        self.backwards = 0
         self.steps = 0
         self.walks_every_graph = False
         self.is_resting = False
         """The probe has used up its time, so the observers are told of no more backward or step."""
+        self.skimmer: Skimmer | None = None
+        """While there is one, it is told in place of the observers."""
         self.calls_by_stack: Counter[Stack] = Counter()
         self.step_listeners: list[Callable[[Optimizer], None]] = []
         """Are told of each step after the observers, and also while those are not."""
         self._session = session
-        self._indices = itertools.count()
         self._walked_nodes = 0
         self._leaves_by_stack: dict[Stack, list[weakref.ref[Tensor]]] = {}
         self._stepping: set[int] = set()
@@ -99,6 +101,11 @@ class Engine:
             for listener in self.step_listeners:
                 listener(optimizer)
 
+    def leaves_of(self, stack: Stack) -> list[Tensor]:
+        """Of the last graph that was walked there."""
+        known = (reference() for reference in self._leaves_by_stack.get(stack, ()))
+        return [leaf for leaf in known if leaf is not None]
+
     def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
         """Lightning runs the whole training step in a closure. The update begins after that."""
         if torch.compiler.is_dynamo_compiling():
@@ -117,7 +124,9 @@ class Engine:
         return args, {**kwargs, "closure": then_update}
 
     def _begin_update(self, optimizer: Optimizer) -> None:
-        if not self.is_resting:
+        if self.skimmer:
+            self.skimmer.see_step_begin(optimizer)
+        elif not self.is_resting:
             self._session.notify("before_step", optimizer)
 
     def _after_step(self, optimizer: Optimizer, *_: object) -> None:
@@ -127,7 +136,10 @@ class Engine:
             self._compiled_steps[id(optimizer)] = optimizer
         elif id(optimizer) in self._stepping:
             self._stepping.remove(id(optimizer))
-            if not self.is_resting:
+            if self.skimmer:
+                self.steps += 1
+                self.skimmer.see_step(optimizer)
+            elif not self.is_resting:
                 self.steps += 1
                 self._session.notify("after_step", optimizer)
             for listener in self.step_listeners:
@@ -137,6 +149,8 @@ class Engine:
         session, thread = self._session, self._thread
         if session.is_busy_here:  # a lens is trying something out
             return run(*args, **kwargs)
+        if self.skimmer:
+            return self.skimmer.run_backward(run, args, kwargs)
         if session.is_in_child:
             session.shared_status.cells[CHILD_WENT_BACKWARD] = 1
         call = None if self.is_resting else session.aside(self._begin, args, kwargs)
@@ -164,7 +178,7 @@ class Engine:
         self.tell_of_compiled_steps()
         given = {**dict(zip(private.ENGINE_PARAMETERS, args, strict=False)), **kwargs}
         call = BackwardCall(
-            index=next(self._indices),
+            index=self.backwards,
             stack=self._session.code.stack(),
             outputs=list(tensors_in(given["outputs"])),
             roots=graph.root_nodes(given["outputs"]),
@@ -175,6 +189,7 @@ class Engine:
             outer=self._thread.call,
             nodes_made_before=self._session.origins.made,
         )
+        self.backwards += 1
         self.calls_by_stack[call.stack] += 1
         self._walk_if_affordable(call)
         self._session.tell("before_backward", call)
@@ -193,8 +208,7 @@ class Engine:
                 call.leaves = [leaf for leaf in call.inputs or call.walk.leaves if leaf.is_leaf]
             self._leaves_by_stack[call.stack] = [weakref.ref(leaf) for leaf in call.leaves]
         else:
-            known = (reference() for reference in self._leaves_by_stack.get(call.stack, ()))
-            call.leaves = [leaf for leaf in known if leaf is not None]
+            call.leaves = self.leaves_of(call.stack)
 
     def _end(self, call: BackwardCall, results: object) -> None:
         call.results = list(tensors_in(results))

@@ -67,7 +67,7 @@ class LineTracer:
         self._last_sample_cpu_s = 0.0
         self._line_events = 0
         self._library_calls = 0
-        self._has_timer = True
+        self.has_timer = True
         self._is_suspended = False
         self._script_tracer: Any = None
         self._last_active_line_event = 0
@@ -88,10 +88,10 @@ class LineTracer:
 
     def yield_signal(self, number: int) -> None:
         """The script is about to handle this signal itself."""
-        if number == signal.SIGVTALRM and self._has_timer:
+        if number == signal.SIGVTALRM and self.has_timer:
             if self._is_sampling:
                 self._set_timer(0)
-            self._has_timer = False
+            self.has_timer = False
 
     def suspend(self) -> Any:
         """Stop tracing for the probe's own work. Give the result to `resume`."""
@@ -130,9 +130,11 @@ class LineTracer:
         if is_off and not is_kept_off and self.on_main_thread:
             self._wake()
 
-    def sample_from_now_on(self) -> None:
+    def sample_from_now_on(self, interval_s: float = _SAMPLE_S) -> None:
         self._always_samples = True
         self._start_sampling()
+        if not self._stopped:
+            self._set_timer(interval_s)
 
     def _make_trace_function(self) -> Any:
         """Closures, for speed: this is the probe's hottest code."""
@@ -207,7 +209,7 @@ class LineTracer:
         )
 
     def _set_timer(self, interval_s: float) -> None:
-        if self._has_timer:
+        if self.has_timer:
             signal.setitimer(signal.ITIMER_VIRTUAL, interval_s, interval_s)
 
     def _pulse(self) -> None:
@@ -227,7 +229,7 @@ class LineTracer:
         self._last_sample_ns, self._last_sample_cpu_s = time_ns(), thread_time()
         self.log.extend((self._last_sample_ns, 0, 0, self.live_nodes))
         settrace(None)
-        if self._has_timer:
+        if self.has_timer:
             set_handler(signal.SIGVTALRM, self._sample)
             signal.siginterrupt(signal.SIGVTALRM, False)
         self._set_timer(_SAMPLE_S)

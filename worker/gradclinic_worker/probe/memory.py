@@ -18,6 +18,7 @@ from torch.optim import Optimizer
 from gradclinic_worker.probe import balance, graph, private
 from gradclinic_worker.probe.allocations import AllocationTracker
 from gradclinic_worker.probe.balance import Event, Mark
+from gradclinic_worker.probe.census import gradients_of, live_tensors
 from gradclinic_worker.probe.line_peaks import describe_climbs
 from gradclinic_worker.probe.new_work import NewWork
 from gradclinic_worker.probe.observer import BackwardCall, Observer
@@ -65,6 +66,9 @@ class MemoryRecorder(Observer):
         self._phases = [balance.FORWARD]
         self._is_listening = False
         self._has_yielded = False
+        self._is_read_by_script = False
+        self._skimmed_new_work = 0
+        """The number of backward calls at the last new work that skimming noticed."""
         self._settling = Settling(session.lines)
         self._new_work = NewWork()
         self._next_rss_ns = 0
@@ -97,6 +101,7 @@ class MemoryRecorder(Observer):
 
     def take_events(self) -> list[Event]:
         """The allocator's events so far, if they can be read now. They are then the caller's."""
+        self._is_read_by_script = True
         if not self._is_listening or private.in_backward() or not self.session.lines.on_main_thread:
             return []
         events = self._stop_events(self._tracker.has_addresses)
@@ -140,25 +145,43 @@ class MemoryRecorder(Observer):
             self._tag((each.grad for each in parameters if each.is_leaf), balance.GRADIENTS)
         self._leave_phase(balance.OPTIMIZER)
 
+    @property
+    def most_bytes(self) -> int:
+        """The sum of the most that each line has held."""
+        return sum(each.most for each in self._tracker.balance.line_peaks.values())
+
+    def is_steady(self) -> bool:
+        return not (self._is_read_by_script or self._gaps & {"script-profiler", "stopped"})
+
+    def before_skimming(self) -> None:
+        self._gaps.add("skimmed")
+        self._write_chunk()
+
+    def drop_events(self) -> None:
+        """While the run is skimmed, an emulated card still notes where each operation runs."""
+        self._tracker.chunk([], [], time_ns())
+
+    def note_new_work(self) -> None:
+        self._skimmed_new_work = self.session.engine.backwards
+
     def forked(self) -> None:
         if self._is_listening:
             self._is_listening = False
             self._stop_events(self._tracker.has_addresses)
 
     def facts(self, error: BaseException | None) -> Json:
-        if self.session.lines.on_main_thread:
+        if self.session.lines.on_main_thread and "skimmed" not in self._gaps:
             self._survey()
             self._write_chunk()
         self._note_new_lines()
+        last_new_ns = max(self._tracker.balance.last_new_work_ns, self._new_work.last_ns)
         return {
             "is_whole": self.session.lines.on_main_thread,
             "gaps": self._all_gaps(),
             "final_nodes": self.session.lines.live_nodes,
-            "backwards": len(self._backward_times_ns),
-            "backwards_until_routine": bisect.bisect(
-                self._backward_times_ns,
-                max(self._tracker.balance.last_new_work_ns, self._new_work.last_ns),
-            ),
+            "backwards": self.session.engine.backwards,
+            "backwards_until_routine": self._skimmed_new_work
+            or bisect.bisect(self._backward_times_ns, last_new_ns),
             "backwards_before_new_lines": list(self._backwards_by_lines_run.values())[:100],
             "byte_climbs": describe_climbs(self._tracker.balance.line_peaks),
             "node_climbs": describe_climbs(self.session.origins.line_peaks),
@@ -173,7 +196,9 @@ class MemoryRecorder(Observer):
     def _all_gaps(self) -> list[str]:
         lines = self.session.lines
         noticed = {"sampled-lines": lines.has_sampled, "threads": lines.ran_in_other_thread}
-        return sorted(self._gaps | {gap for gap, holds in noticed.items() if holds})
+        if "skimmed" not in self._gaps:  # else the timeline has ended
+            self._gaps.update(gap for gap, holds in noticed.items() if holds)
+        return sorted(self._gaps)
 
     # ---- Marks in the line log
 
@@ -224,7 +249,7 @@ class MemoryRecorder(Observer):
     def _survey(self) -> None:
         """Tag the graphs that no backward visits, from the tensors that Python knows."""
         if self._tracker.has_addresses:
-            tensors = _all_tensors()
+            tensors = live_tensors()
             self._tag((t for t in tensors if isinstance(t, Parameter)), balance.PARAMETERS)
             self._tag_graph(graph.walk(graph.root_nodes(tensors)))
 
@@ -267,7 +292,7 @@ class MemoryRecorder(Observer):
             self._on_pulse()
 
     def _listen(self) -> None:
-        if not self._has_yielded and "stopped" not in self._gaps:
+        if not (self._has_yielded or self._gaps & {"skimmed", "stopped"}):
             private.start_allocator_events(self._tracker.has_addresses)
             self._is_listening = True
         self._next_chunk_ns = time_ns() + _CHUNK_NS
@@ -335,8 +360,8 @@ class MemoryRecorder(Observer):
     def _catch_up(self) -> None:
         """Find what was allocated and freed meanwhile, by looking at what is alive now."""
         if "no-addresses" not in self._gaps:
-            tensors = _all_tensors()
-            tensors += [t.grad for t in tensors if t.is_leaf and t.grad is not None]
+            tensors = live_tensors()
+            tensors += gradients_of(tensors)
             nodes = graph.walk(graph.root_nodes(tensors)).nodes
             tensors += [t for n in nodes for _, t in private.saved_tensors(n) if t is not None]
             live, now = set(map(storage_of, tensors)), time_ns()
@@ -345,11 +370,6 @@ class MemoryRecorder(Observer):
             events += [(now, address, size) for address, size in live - known if size]
             self._write_chunk(events)
         self._listen()
-
-
-def _all_tensors() -> list[Tensor]:
-    # What torch had made before the fork is frozen, so this sees the script's objects only.
-    return [each for each in gc.get_objects() if issubclass(type(each), Tensor)]
 
 
 def _saved_addresses(nodes: Iterable[Node]) -> set[int]:

@@ -81,6 +81,10 @@ class NumericsRecorder(Observer):
                 # A scaler starts too high on purpose, and skips steps until it has come down.
                 self._overflow, self._has_scale_settled = None, True
 
+    def is_steady(self) -> bool:
+        is_scaled = self._has_scale_settled or self._overflow is not None
+        return not (self._first_loss or self._latest_gradient or is_scaled)
+
     def facts(self, error: BaseException | None) -> Json:
         self._check_exposed_leaves()
         return {

@@ -1,5 +1,6 @@
 """The moments at which the probe looks at a script."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -82,6 +83,19 @@ class Observer:
 
     def after_step(self, optimizer: Optimizer) -> None:
         pass
+
+    def is_steady(self) -> bool:
+        """Whether more of the same training would add nothing to its facts, but for counts."""
+        return True
+
+    def before_skimming(self) -> None:
+        """From here on it hears of no backward call or step. See `skimming.py`."""
+
+    def after_skimming(self, backwards: int, steps: Counter[int]) -> None:
+        """What it has missed. The steps are counted by the optimizer's `id`."""
+
+    def before_facts(self) -> None:
+        """The run is ending, and no observer has given its facts yet."""
 
     def forked(self) -> None:
         """This is a child process, such as a DataLoader's worker, where nothing is recorded."""

@@ -23,6 +23,7 @@ from gradclinic_worker.probe.numerics import NumericsRecorder
 from gradclinic_worker.probe.observer import Observer
 from gradclinic_worker.probe.prediction.forecast import Forecast
 from gradclinic_worker.probe.scratch_layer import ScratchLayer
+from gradclinic_worker.probe.skimming import Skimmer
 from gradclinic_worker.probe.step_limit import StepLimit
 from gradclinic_worker.probe.training import TrainingRecorder
 
@@ -45,6 +46,7 @@ _KINDS: tuple[type[Observer], ...] = (
     ReplicaRecorder,
     ScratchLayer,
     Screen,
+    Skimmer,
     StepLimit,
     TrainingRecorder,
     WeightRecorder,

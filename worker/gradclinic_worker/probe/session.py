@@ -109,9 +109,17 @@ class Session:
         return self._busy_thread == threading.get_ident()
 
     @property
+    def probe_cost_s(self) -> float:
+        return self._busy_s + self.lines.estimated_cost_s + self.origins.estimated_cost_s
+
+    @property
     def probe_time_s(self) -> float:
-        spent_s = self._busy_s + self.lines.estimated_cost_s + self.origins.estimated_cost_s
-        return spent_s * _TIME_MARGIN
+        """What is given back to the script."""
+        return self.probe_cost_s * _TIME_MARGIN
+
+    def count_time(self, spent_s: float) -> None:
+        """Of work that was not done aside. The script gets it back with the next that is."""
+        self._busy_s += spent_s
 
     def aside(self, work: Callable[..., Result], *args: Any) -> Result | None:
         """Do the probe's own work: untraced, unseen by modes, and with the collector paused."""
@@ -174,7 +182,7 @@ class Session:
         """Write out every observer's facts. Nothing is recorded afterwards."""
         if not self.is_recording:
             return
-        self._stop_is_due, self.is_over = False, True
+        self._stop_is_due, self.is_over, self.engine.skimmer = False, True, None
         self._busy_s += self.time_budget_s  # the script is over, so this time is not its own
         self.shared_status.claim_time(self.probe_time_s)
         self.lines.stop()
@@ -204,6 +212,7 @@ class Session:
 
     def _write_facts(self, error: BaseException | None, stopped_early: bool) -> None:
         self.engine.tell_of_compiled_steps()
+        self.tell("before_facts")
         watching = (each for each in self.observers if not each.has_answer)
         facts = self._answers | {each.name: self._guarded(each.facts, error) for each in watching}
         self.is_recording = False
@@ -231,7 +240,7 @@ class Session:
     def _on_fork(self) -> None:
         if self.records_next_fork:
             return
-        self._busy_thread, self.is_in_child = None, True
+        self._busy_thread, self.is_in_child, self.engine.skimmer = None, True, None
         if self.is_recording:
             self.is_recording, self.is_over = False, True
             self.lines.stop()

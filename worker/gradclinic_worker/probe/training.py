@@ -88,6 +88,13 @@ class LeafHistory:
             self._move()
         self._state = state
 
+    def is_settled(self) -> bool:
+        """It is frozen, or it is no weight, or it has shown that it trains as it should."""
+        leaf = self.reference()
+        if leaf is None or not leaf.requires_grad or not (self.made or self.optimizers):
+            return not self.stale_moves
+        return min(self.nonzero_gradients, self.moves) >= _PROOF and not self.stale_moves
+
     def _move(self) -> None:
         self.moves += 1
         self.stale_moves += self._is_stale
@@ -179,6 +186,18 @@ class TrainingRecorder(Observer):
             history.highest_rate = max(history.highest_rate or 0.0, *numbers)
         for leaf, member in self._members(history):
             member.after_step(leaf)
+
+    def is_steady(self) -> bool:
+        is_idle = any(each.steps < _PROOF or each.highest_rate == 0 for each in self._optimizers)
+        return not is_idle and all(each.is_settled() for each in self.leaves)
+
+    def after_skimming(self, backwards: int, steps: Counter[int]) -> None:
+        """A leaf is taken to have had its gradient as often as before."""
+        for history in self._optimizers:
+            more = steps[id(history.reference())]
+            for _, member in self._members(history) if more else ():
+                member.steps_with_gradient += more * member.steps_with_gradient // history.steps
+            history.steps += more
 
     def history_of(self, leaf: Tensor) -> LeafHistory | None:
         known = self._by_id.get(id(leaf))

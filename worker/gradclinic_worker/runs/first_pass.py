@@ -8,7 +8,7 @@ from gradclinic_worker.runs import plain_run
 from gradclinic_worker.runs.launcher import FIRST_PASS, Launcher, limits_of
 from gradclinic_worker.sandbox import RunResult
 from gradclinic_worker.trace.first_pass import FailureFacts
-from gradclinic_worker.trace.lens import CompilerLens, FailureLens, StepLimitLens
+from gradclinic_worker.trace.lens import CompilerLens, FailureLens, SkimmingLens, StepLimitLens
 from gradclinic_worker.trace.reader import Trace
 
 _COMPILED_STEPS = 12
@@ -83,4 +83,15 @@ class FirstPass:
     def _run(self, launcher: Launcher) -> tuple[RunResult, Trace]:
         result, trace = launcher.run(FIRST_PASS, limits_of(launcher.options))
         self.spent_s += result.spent_s
+        if launcher.may_skim and _was_skimmed_in_vain(result, trace):
+            self._announce("Running the script again, to record all of it")
+            launcher.may_skim = False
+            return self._run(launcher)
         return result, trace
+
+
+def _was_skimmed_in_vain(result: RunResult, trace: Trace) -> bool:
+    """Only if nothing changed up to the time limit do the first steps stand for the whole run."""
+    facts = trace.facts(SkimmingLens)
+    stayed_steady = result.killed_for == "time" and facts and facts.stayed_steady
+    return any("skimmed" in each.gaps for each in trace.chunks[-1:]) and not stayed_steady

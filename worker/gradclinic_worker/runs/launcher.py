@@ -25,6 +25,7 @@ from gradclinic_worker.trace.lens import (
     NumericsLens,
     RankScreeningLens,
     ScreeningLens,
+    SkimmingLens,
     StepLimitLens,
     TrainingLens,
 )
@@ -60,6 +61,8 @@ class Launcher:
         self.runner = runner
         self.device = device or Device.choose(project, options, runner.sandbox.runtime.gpu)
         self.standing_lenses: list[AnyLens] = []
+        self.may_skim = True
+        """Its first pass may skim steady training. See `probe/skimming.py`."""
         self.processes = Processes(project, options)
         self.further_rank: Process | None = None
         """The process whose part of each run is given back, if it is not the leading one."""
@@ -68,7 +71,9 @@ class Launcher:
 
     def for_project(self, project: Project, **options: object) -> "Launcher":
         changed = self.options.model_copy(update=options)
-        return Launcher(project, changed, self.runner, self.device)
+        launcher = Launcher(project, changed, self.runner, self.device)
+        launcher.may_skim = self.may_skim
+        return launcher
 
     def for_edit(self, project: Project, **options: object) -> "Launcher":
         """An edited script is compared with this one on the same rank."""
@@ -127,6 +132,10 @@ class Launcher:
         if lenses is FIRST_PASS and self.options.fix:
             headless["effects"] = {}  # what a fix will be held against
         settings = {each.name: each.settings for each in (*lenses, *self.standing_lenses)}
+        # These runs end early, or are compared step by step, or hold memory out of Python's sight.
+        is_special = self.options.steps or self.options.candidate or limits.uses_gpu or has_loopback
+        if lenses is FIRST_PASS and self.may_skim and not (is_special or self.standing_lenses):
+            settings[SkimmingLens.name] = {}
         if ForecastLens.name in settings:  # it counts for itself
             standing.pop(MemoryLens.name, None)
         # A screening runs the script many times over, and ends each run by itself.

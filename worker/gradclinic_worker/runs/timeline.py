@@ -32,6 +32,10 @@ _CAVEATS: dict[Gap, str] = {
         "parts is counted, but has no line."
     ),
     "script-profiler": "Nothing was recorded while the script's own profiler ran.",
+    "skimmed": (
+        "The training repeated the same work, so the figures cover only its first part. After "
+        "that, gradclinic checked from time to time that its memory did not grow."
+    ),
     "stopped": (
         "Recording stopped before the end, so that it would not use up the script's time. The "
         "figures cover only the run up to that moment."
@@ -98,7 +102,7 @@ def build_memory(chunks: Sequence[Chunk], gaps: Sequence[Gap], project: Project)
     return Memory(
         peak_bytes=totals[peak],
         final_bytes=totals[-1],
-        is_cut_short="stopped" in gaps,
+        is_cut_short="stopped" in gaps or "skimmed" in gaps,
         peak_line=peak_place["line"],
         peak_file=peak_place["file"],
         peak_reserved_bytes=max(chunk.most_reserved for chunk in chunks) if is_real else None,

@@ -20,7 +20,9 @@ from gradclinic_worker.trace.fact import (
     last_of,
 )
 
-Gap = Literal["no-addresses", "rested", "sampled-lines", "script-profiler", "stopped", "threads"]
+Gap = Literal[
+    "no-addresses", "rested", "sampled-lines", "script-profiler", "skimmed", "stopped", "threads"
+]
 Point = tuple[Count, At, Literal[0, 1, 2], Count, Count, Count, Count, Count, Count, Count, Count]
 """Microseconds, location, phase, step, live nodes, resident bytes, and bytes in each category."""
 Category = Literal[0, 1, 2, 3, 4]
@@ -184,6 +186,10 @@ class OptimizerFact(Fact):
 
 class StepLimitFacts(Fact):
     is_reached: bool
+
+
+class SkimmingFacts(Fact):
+    stayed_steady: bool
 
 
 class TrainingFacts(Fact):

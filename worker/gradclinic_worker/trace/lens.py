@@ -79,6 +79,9 @@ class CycleLens(Lens[first_pass.CycleFacts], name="cycles"):
     names_chains: bool | None = None
 
 
+class SkimmingLens(Lens[first_pass.SkimmingFacts], name="skimming"): ...
+
+
 class ReplicaLens(Lens[ranks.Replicas], name="replicas"): ...
 
 

@@ -5,7 +5,7 @@ It runs in the first pass, so it allocates no tensor.
 
 import math
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -74,7 +74,7 @@ class Steps:
     def __init__(self) -> None:
         self.count = 0
         self.are_by_hand = True
-        self._losses: list[float] = []
+        self.losses: list[float] = []
 
     def see_backward(self, call: BackwardCall) -> bool:
         """Whether it is that of a loss."""
@@ -83,14 +83,14 @@ class Steps:
         loss = call.outputs[0]
         if loss.numel() != 1 or not has_float_values(loss):
             return False
-        self._losses.append(loss.item() / (loss_scale.of(call) or 1.0))
+        self.losses.append(loss.item() / (loss_scale.of(call) or 1.0))
         return True
 
     def end(self) -> float | None:
         """The mean loss of the step that ends here. None if there was no backward."""
-        if not self._losses:
+        if not self.losses:
             return None
-        losses, self._losses = self._losses, []
+        losses, self.losses = self.losses, []
         self.count += 1
         return sum(losses) / len(losses)
 
@@ -116,20 +116,50 @@ class CurveRecorder(Observer):
         self._by_optimizer[id(optimizer)] = weakref.ref(optimizer), made, None
 
     def after_backward(self, call: BackwardCall) -> None:
-        if not self._steps.see_backward(call):
-            return
-        self._backward = call.stack
+        if self._steps.see_backward(call):
+            self._after_loss(call.stack)
+
+    def is_steady(self) -> bool:
+        """Skimming does not ask which line a backward is on."""
+        return len(self._by_hand) <= 1 or not self._steps.are_by_hand
+
+    def see_skimmed(self, outputs: Sequence[Tensor]) -> float | None:
+        """The loss of a skimmed backward call, if it has one."""
+        if self._backward is None or len(outputs) != 1 or outputs[0].numel() != 1:
+            return None
+        self._steps.losses.append(loss := outputs[0].item())
+        if self._steps.are_by_hand:
+            self._after_loss(self._backward)
+        return loss
+
+    def pass_step(self, optimizer: Optimizer) -> bool:
+        """Does the work of `after_step`, if that is only to count."""
+        curve, steps = self._curve_of(optimizer), self._steps
+        if curve is None or curve.is_due:
+            return False
+        if steps.losses:
+            steps.losses.clear()
+            curve.last_step = steps.count = steps.count + 1
+            curve.steps += 1
+        return True
+
+    def _after_loss(self, stack: Stack) -> None:
+        self._backward = stack
         if self._steps.are_by_hand and (loss := self._steps.end()) is not None:
-            curve = self._by_hand.get(call.stack) or self._new_curve("", None, call.leaves)
+            curve = self._by_hand.get(stack) or self._new_curve("", None, self._leaves(None))
             if curve is not None:
-                self._by_hand[call.stack] = curve
-                self._record(curve, loss, None, call.leaves)
+                self._by_hand[stack] = curve
+                self._record(curve, loss, None)
+
+    def measures_update(self, optimizer: Optimizer) -> bool:
+        if (curve := self._curve_of(optimizer)) is None:
+            return True
+        count = len(curve.points)
+        return (count < 3 or count % _POINTS_PER_UPDATE_SIZE == 0) and curve.is_due
 
     def before_step(self, optimizer: Optimizer) -> None:
-        curve = self._by_optimizer.get(id(optimizer), (None, None, None))[2]
-        count = len(curve.points) if curve else 0
         self._before = None
-        if curve is None or (curve.is_due and (count < 3 or count % _POINTS_PER_UPDATE_SIZE == 0)):
+        if self.measures_update(optimizer):
             weights = _some_weights(optimizer)
             self._before = weights, _some_elements(weights)
 
@@ -142,10 +172,13 @@ class CurveRecorder(Observer):
             curve = self._new_curve(type(optimizer).__name__, made, _members(optimizer))
             self._by_optimizer[id(optimizer)] = reference, made, curve
         if curve is not None:
-            self._record(curve, loss, _rate(optimizer), _members(optimizer))
+            self._record(curve, loss, optimizer)
 
     def facts(self, error: BaseException | None) -> Json:
         return {"curves": [each.describe() for each in self._curves], "steps": self._steps.count}
+
+    def _curve_of(self, optimizer: Optimizer) -> Curve | None:
+        return self._by_optimizer.get(id(optimizer), (None, None, None))[2]
 
     def _new_curve(self, kind: str, made: Stack | None, leaves: Iterable[Tensor]) -> Curve | None:
         if len(self._curves) == _MAX_CURVES or self._backward is None:
@@ -154,11 +187,15 @@ class CurveRecorder(Observer):
         self._curves.append(Curve(kind, made, self._backward, self._steps.count, trains_weights))
         return self._curves[-1]
 
-    def _record(
-        self, curve: Curve, loss: float, rate: float | None, leaves: Iterable[Tensor]
-    ) -> None:
+    def _leaves(self, optimizer: Optimizer | None) -> Iterable[Tensor]:
+        if optimizer is not None:
+            return _members(optimizer)
+        return self.session.engine.leaves_of(self._backward) if self._backward else ()
+
+    def _record(self, curve: Curve, loss: float, optimizer: Optimizer | None) -> None:
         if curve.is_due:
-            gradients = (each.grad for each in leaves if each.is_leaf)
+            rate = None if optimizer is None else _rate(optimizer)
+            gradients = (each.grad for each in self._leaves(optimizer) if each.is_leaf)
             norms = [magnitude(each) or 0.0 for each in gradients if each is not None]
             norm = math.hypot(*norms) if norms else None
             curve.add([curve.steps + 1, loss, rate, norm, self._update_size()])

@@ -38,7 +38,6 @@ class StateRecorder(Observer):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._backwards = 0
         self._depth = 0
         self._is_newly_taken = False
         self._trained: set[int] = set()
@@ -57,14 +56,22 @@ class StateRecorder(Observer):
         wrap(torch, "save", self._save)
 
     def before_backward(self, call: BackwardCall) -> None:
-        self._backwards += 1
         if self._is_newly_taken or (self._taken and self._backwards % _BACKWARDS_PER_LOOK == 0):
             self._trained.update(storage_of(each)[0] for each in call.leaves)
         self._is_newly_taken = False
 
+    def before_skimming(self) -> None:
+        engine = self.session.engine
+        for stack in engine.calls_by_stack:
+            self._trained.update(storage_of(each)[0] for each in engine.leaves_of(stack))
+
     def facts(self, error: BaseException | None) -> Json:
         loads, stale = list(self._loads.values()), list(self._stale.values())
         return {"loads": loads, "stale": stale, "own_loads": self._own_loads}
+
+    @property
+    def _backwards(self) -> int:
+        return self.session.engine.backwards
 
     def _state_dict(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._depth += 1
