@@ -21,16 +21,19 @@ _DECOYS = (
 
 
 def respelled(code: str) -> str:
-    """As a module in which each call takes several lines, and each line ends in a comment."""
+    """As a module in which each argument has its own line, and each line ends in a comment."""
     text = ast.unparse(ast.parse(code)).replace("'__main__'", repr(MODULE))
     tree, lines = ast.parse(text), text.encode().split(b"\n")
     strings = [each for each in ast.walk(tree) if isinstance(each, ast.JoinedStr)]
     quoted = {node for each in strings for node in ast.walk(each)}
-    calls = (e for e in ast.walk(tree) if isinstance(e, ast.Call) and e.args and e not in quoted)
-    ends = {(each.func.end_lineno or 0, each.func.end_col_offset or 0) for each in calls}
-    for line, column in sorted(ends, reverse=True):
-        head, bracket, rest = lines[line - 1][column:].partition(b"(")
-        lines[line - 1] = lines[line - 1][:column] + head + bracket + b"\n" + rest
+    calls = [each for each in ast.walk(tree) if isinstance(each, ast.Call) and each not in quoted]
+    breaks = {
+        (e.lineno, e.col_offset, b"\n") for call in calls for e in (*call.args, *call.keywords)
+    }
+    ends = (each for each in calls if each.args or each.keywords)
+    breaks |= {(each.end_lineno or 0, (each.end_col_offset or 0) - 1, b",\n") for each in ends}
+    for line, column, added in sorted(breaks, reverse=True):
+        lines[line - 1] = lines[line - 1][:column] + added + lines[line - 1][column:]
     spread = b"\n".join(lines).decode().replace("\n", f"  # {_DECOYS}\n")
     return f'"""{_DECOYS}"""\n{spread}\n'
 

@@ -276,3 +276,22 @@ def test_an_output_joins_the_tensors_that_a_function_saves():
 )
 def test_an_edit_that_does_not_apply_gives_no_text(text, edit):
     assert edited(text, edit) is None
+
+
+def test_a_variable_is_found_whatever_its_quotes_and_brackets():
+    edit = edits.WrapName(line(2), "stats['loss']", "{}.item()")
+    assert edited('total += (stats["loss"])', lambda at: edit) == script(
+        'total += stats["loss"].item()'
+    )
+
+
+def test_a_comment_changes_no_edit():
+    text = """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()  # self.linear is made later
+            def forward(self, x):
+                return nn.Linear(2, 2)(x)
+    """
+    new = edited(text, lambda at: edits.MakeInConstructor(at("nn.Linear(2, 2)"), [2, 2]))
+    assert "return self.linear(x)" in new

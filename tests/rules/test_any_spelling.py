@@ -90,3 +90,8 @@ def test_an_error_that_no_rule_explains_gets_what_its_paste_would_get(recorded):
     assert problems(report) == [("no-grad-path", None, 2)]
     pasted = recorded(f"I get\n```\nRuntimeError: {report.traceback.message}\n```")
     assert pasted.findings[0].title == report.findings[0].title
+
+
+def test_a_comment_gives_no_meaning_to_a_plain_python_error(recorded):
+    code = "import torch\nw = None\nw.zero_()"
+    assert problems(recorded(f"{code}  # like w.grad.zero_()")) == problems(recorded(code)) == []

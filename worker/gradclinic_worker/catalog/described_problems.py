@@ -27,7 +27,7 @@ DESCRIBED_PROBLEMS = (
     TorchMessage(
         "no-grad-path",
         NO_LEARNING.pattern,
-        "If the loss is computed from this line's result, no gradient gets past it.",
+        "If the loss is computed from this line's result, no gradient passes through it.",
         "To check, print the result's `grad_fn`. If that is `None`, compute the value with "
         "torch's operations, from the model's output itself.",
         suspects=("whole-cuts",),
@@ -67,7 +67,7 @@ DESCRIBED_PROBLEMS = (
     TorchMessage(
         "param-not-trained",
         r"(?i)grad\w*[^.?]{0,60}\b(?:zeros?|0)\b(?!\.\d*[1-9])|\bzero grad(?:ient)?s\b",
-        "If this line gives exactly 0 or 1, no gradient gets past it.",
+        "If this line gives exactly 0 or 1, no gradient passes through it.",
         "Large inputs push a softmax or a sigmoid to 0 and 1, where its slope is 0. To check, "
         "print its result. Scale the inputs to about 1, and use a loss that takes the logits.",
         suspects=(
@@ -85,9 +85,10 @@ DESCRIBED_PROBLEMS = (
     TorchMessage(
         "tensor-retained",
         MEMORY.pattern,
-        "If the loop's container holds several models, each one stays on the GPU after its turn.",
+        "If the loop's container holds several models, each one stays on the GPU after its "
+        "iteration.",
         "Its gradients and its optimizer's state stay there too. To check, print "
-        "`torch.cuda.memory_allocated()` after each turn. Delete the finished model and its "
+        "`torch.cuda.memory_allocated()` after each iteration. Delete the finished model and its "
         "optimizer, or make each pair inside the loop.",
         suspects=("piled-models",),
     ),

@@ -59,10 +59,11 @@ MESSAGES = (
         "inplace-modified",
         r"Output \d+ of \w+ is a view and (?:is being|its base or another view of its base has "
         r"been) modified inplace",
-        "A view that autograd cannot follow through a write was written to.",
+        "The script writes in place to a view, and autograd does not allow that for this kind of "
+        "view.",
         "The pieces from `split`, `chunk`, `unbind` or a loop over a tensor are such views, and so "
-        "is what a custom `Function` or a backward hook hands on. `.clone()` it before the write, "
-        "or drop the `+=` or `inplace=True`.",
+        "is what a custom `Function` or a backward hook returns. Call `.clone()` on the view "
+        "before the write, or remove the `+=` or `inplace=True`.",
         stands_apart=True,
         suspects=("overwrites",),
     ),
@@ -183,7 +184,7 @@ MESSAGES = (
     OPTIMIZED_NON_LEAF := TorchMessage(
         "non-leaf-grad",
         r"can.t optimize a non-leaf (?:Tensor|Variable)",
-        "The optimizer was given the result of an operation, and not the tensor behind it.",
+        "The optimizer was given the result of an operation, and not a leaf tensor.",
         "`.cuda()`, `.to(device)`, `.view()` and arithmetic after `requires_grad=True` each make a "
         "new tensor. Do those first, and call `.requires_grad_()` or `nn.Parameter` last.",
         type="ValueError",
@@ -194,7 +195,7 @@ MESSAGES = (
         "non-leaf-grad",
         r"you can only change requires_grad flags of leaf variables"
         r"|created explicitly by the user \(graph leaves\) support the deepcopy",
-        "The result of an operation is treated like a tensor without a history.",
+        "The result of an operation is treated like a leaf tensor.",
         "Take its `.detach()` first. If a model is being copied, one of its attributes holds such "
         "a result, as it does after `weight_norm` or pruning.",
         stands_apart=True,
@@ -204,7 +205,7 @@ MESSAGES = (
         "no-grad-path",
         r"derivative for .{1,40} is not implemented|functions with out=\S* arguments don.t support",
         "An operation on the way to the loss has no derivative.",
-        "Drop any `out=`. Otherwise compute the value with other operations, or detach its input "
+        "Remove any `out=`. Otherwise compute the value with other operations, or detach its input "
         "if no gradient has to pass there.",
         stands_apart=True,
     ),
@@ -241,7 +242,7 @@ MESSAGES = (
         r"differentiated (?:Tensors?|Variables).{0,20} appears to not have been used in the graph"
         r"|differentiated input is unreachable",
         "`autograd.grad` was asked about a tensor that the output was not computed from.",
-        "Slicing, reshaping or moving the input makes a new tensor. Pass the very tensor that "
+        "Slicing, reshaping or moving the input makes a new tensor. Pass the same tensor that "
         "went into the forward pass. `allow_unused=True` only replaces the error with `None`.",
         suspects=(
             Suspect(r"\bgrad\([^,]+, (?:inputs=)?\w+(?:\[|\.\w+\()", "asks about a new tensor"),
@@ -270,7 +271,7 @@ MESSAGES = (
     TorchMessage(
         "non-scalar-backward",
         r"Mismatch in shape: grad_output\[\d+\] has a shape of",
-        "The gradient that was passed to backward has another shape than the output.",
+        "The gradient that was passed to backward does not have the shape of the output.",
         "Pass `torch.ones_like(output)`, or reduce the output to a single number and pass none.",
         stands_apart=True,
         raised_by=suspects.BACKWARD,
@@ -288,7 +289,7 @@ MESSAGES = (
         "custom-function-gradient",
         r"unction (?P<node>\w+)Backward returned an (?:incorrect number of gradients"
         r"|invalid gradient)",
-        "`{node}.backward` does not return what the inputs of its `forward` call for.",
+        "`{node}.backward` does not return the gradients that the inputs of its `forward` need.",
         "Return one gradient for each argument of `forward`, in its shape, and `None` for those "
         "that need none.",
         raised_by=r"def backward\(",

@@ -22,9 +22,9 @@ MESSAGES = (
         r"|Expected parameter \w+ .{0,400}?to satisfy the constraint"
         r"|parameter \w+ has invalid values",
         "A distribution gets parameters that are NaN or out of its range.",
-        "If they are NaN, an earlier step usually made the weights so: look for a logarithm, a "
-        "root or a division near 0 in the loss. Otherwise pass `logits=`, or a scale through "
-        "`softplus`.",
+        "If they are NaN, the weights have usually become NaN in an earlier step. Look for a "
+        "logarithm, a root or a division near 0 in the loss. Otherwise pass `logits=`, or a scale "
+        "through `softplus`.",
         stands_apart=True,
         raised_by=r"multinomial\(|\b(?:Categorical|\w*Normal|Bernoulli|Beta)\(",
     ),

@@ -65,9 +65,10 @@ MESSAGES = (
         "shape-mismatch",
         r"size of tensor a \((?P<a>\d+)\) must match the size of tensor b \((?P<b>\d+)\) at "
         r"non-singleton dimension (?P<axis>\d+)",
-        "Two tensors meet with sizes {a} and {b} in dimension {axis}.",
-        "Shapes are aligned from the right, and each pair must be equal or hold a 1. Print both "
-        "shapes on the failing line. A last, smaller batch is a common cause.",
+        "Two tensors have the sizes {a} and {b} in dimension {axis}, which do not match.",
+        "Shapes are aligned from the right, and each pair of sizes must be equal, or one of them "
+        "must be 1. Print both shapes on the failing line. A last, smaller batch is a common "
+        "cause.",
         raised_by=suspects.LOSS_CALL,
     ),
     TorchMessage(
@@ -94,7 +95,7 @@ MESSAGES = (
         "shape-mismatch",
         r"THIndexTensor_\(size\)\(target, 0\) == batch_size"
         r"|mismatch between the batch size of input",
-        "The loss gets another number of predictions than of targets.",
+        "The loss gets different numbers of predictions and targets.",
         "A `view(-1, n)` with the wrong `n` changes the batch size silently. Use `x.flatten(1)`.",
         "Today's torch words this error as `Expected input batch_size to match target batch_size`.",
         suspects=(suspects.FIXED_FLATTENING,),
@@ -103,7 +104,7 @@ MESSAGES = (
     TorchMessage(
         "shape-mismatch",
         r"Expected target size [\[(][\d, ]+[\])], got",
-        "A classification loss finds the classes in another dimension than you meant.",
+        "A classification loss gets the classes in the wrong dimension.",
         "It takes scores as [batch, classes, ...] and targets as [batch, ...]. For a sequence of "
         "[batch, length, classes], pass `scores.transpose(1, 2)`, or flatten both.",
         raised_by=suspects.LOSS_CALL,
@@ -207,14 +208,15 @@ MESSAGES = (
         "shape-mismatch",
         r"view size is not compatible with input tensor.s size and stride|input is not contiguous",
         "`view` was called on a tensor whose elements are out of order in memory.",
-        "`transpose`, `permute` and slicing leave it so. Write `reshape` instead of `view`.",
+        "`transpose`, `permute` and slicing give such a tensor, which is not contiguous. Write "
+        "`reshape` instead of `view`.",
         raised_by=r"(?<!contiguous\(\))\.view\(",
     ),
     TorchMessage(
         "shape-mismatch",
         r"elements cannot be converted to Scalar|only one element tensors can be converted"
         r"|value of (?:Tensor with more than one value|Variable objects .{0,60}) is ambiguous",
-        "A tensor of several elements stands where Python needs a single value.",
+        "Python needs a single value here, but the tensor has several elements.",
         "Reduce it before `.item()` or `if`, and join a list of tensors with `torch.stack`. "
         "`nn.MSELoss(output, target)` raises this too: make the loss first, and then call it.",
         suspects=(

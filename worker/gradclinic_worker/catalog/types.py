@@ -18,9 +18,9 @@ MESSAGES = (
         r"|[Ee]xpected device \w+(?::\d)? (?:and dtype \w+ )?but got|found at least two devices"
         r"|module must have its parameters and buffers on device|Placeholder storage has not been",
         "One operation gets a tensor on the CPU and another on the GPU.",
-        "`x.to(device)` returns a copy, so it has to be assigned. `model.to(device)` misses layers "
-        "in a plain list, tensors that are not parameters or buffers, and tensors made in "
-        "`forward`.",
+        "`x.to(device)` returns a copy, so it has to be assigned. `model.to(device)` does not "
+        "move layers in a plain list, tensors that are not parameters or buffers, and tensors "
+        "made in `forward`.",
         suspects=("dropped-moves", "unmoved"),
         raised_by=suspects.MODEL_CALL,
     ),
@@ -100,7 +100,7 @@ MESSAGES = (
         r"\(?(?:torch\.)?(?:cuda\.)?(?P<a>[\w:]+?)(?:Tensor)?\)? "
         r"(?:but (?:found|got|expected)|and)(?: scalar| weight| bias)?(?: type)? "
         r"\(?(?:torch\.)?(?:cuda\.)?(?P<b>[\w:]+?)(?:Tensor)?\b(?![\w:])",
-        "An operation gets `{a}` and `{b}` tensors, and needs them to agree.",
+        "An operation gets `{a}` and `{b}` tensors, but needs the same dtype for both.",
         "NumPy makes `Double` data, while layers hold `Float`: convert inputs with `.float()`. "
         "Class targets and indices must be `.long()`; targets of a regression must be floats.",
         suspects=suspects.DATA_TYPES,
@@ -148,7 +148,7 @@ MESSAGES = (
         r"|srcIndex < srcSelectDimSize|Class values must be (?:smaller than|non-negative)"
         r"|(?:cur_target|t) >= 0 (?:&&|&amp;&amp;) (?:cur_target|t) < n_classes"
         r"|index -?\d+ is out of bounds for dimension|device-side assert triggered",
-        "An index or a class label lies outside the table that it selects from.",
+        "An index or a class label is out of range.",
         "Compare the smallest and the largest index with the size of the embedding, or with the "
         "number of outputs. A GPU reports this late, so run on the CPU to get the true line.",
         suspects=(
