@@ -19,7 +19,12 @@ from gradclinic_worker.model.submission import Options, Submission
 from gradclinic_worker.pipeline.diagnosis import diagnose
 from gradclinic_worker.sandbox import Sandbox
 
-NOT_VERIFIED: dict[str, EditVerdict] = {}
+NOT_VERIFIED: dict[str, EditVerdict] = {
+    "coin-grading": "undecided",
+    "loan-clamp": "undecided",
+    "rare-class-overlap": "undecided",
+    "running-prototypes": "undecided",
+}
 """docs/verify.md gives the reasons."""
 _VERDICTS = get_args(EditVerdict)
 
@@ -33,20 +38,21 @@ def is_mended(case: Case) -> bool:
 def judge_fixed(case: Case, sandbox: Sandbox) -> Judgement:
     label = json.loads(case.script.with_suffix(".json").read_text())
     options = {name: label[name] for name in ("entry", "args", "processes") if name in label}
-    before, after = (_version(case.script, each, label.get("entry")) for each in ("", ".fixed"))
-    options |= {"files": before["files"], "candidate": after}
-    judgement = diagnose(Submission(before["code"].encode(), Options(**options)), sandbox).candidate
+    code, files = _version(case.script.with_name(label.get("file", case.script.name)), label)
+    edited, edited_files = _version(case.correct_script, label)
+    options |= {"files": files, "candidate": {"code": edited.decode(), "files": edited_files}}
+    judgement = diagnose(Submission(code, Options(**options)), sandbox).candidate
     assert judgement is not None
     return judgement
 
 
-def _version(script: Path, suffix: str, entry: str | None) -> dict[str, Any]:
+def _version(script: Path, label: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
     """A project's case is a folder."""
-    if entry is None:
-        return {"code": script.with_suffix(f"{suffix}.py").read_text(), "files": {}}
-    top = script.with_suffix(suffix)
+    if "entry" not in label:
+        return script.read_bytes(), {}
+    top = script.with_suffix("")
     files = {str(e.relative_to(top)): e.read_bytes() for e in top.rglob("*") if e.is_file()}
-    return {"code": files.pop(entry).decode(), "files": encoded(files)}
+    return files.pop(label["entry"]), encoded(files)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from benchmarks.accuracy import cases_called
-from benchmarks.edits import judge_fixed
+from benchmarks.edits import NOT_VERIFIED, judge_fixed
+from gradclinic_worker.rules import PAGES
 from tests.fixes.scripts import CRITIC, CUT_LOSS, CYCLE, HIDDEN_STATE, PILE
 
 HEALTHY = CUT_LOSS.replace(".detach()", "")
@@ -66,6 +67,35 @@ for step in range(3):
     optimizer.step()
 """
 FAILING_SUMMARY = HEALTHY + "scores = {'loss': loss.item()}\nbest = min(scores['losses'], 1.0)\n"
+WHOLE = """\
+import torch
+from torch import nn
+
+settings = {"rate": 0.1, "epochs": 3}
+x, y = torch.randn(24, 3), torch.randn(24, 1)
+assert len(x) == 24
+first = nn.Linear(3, 8)
+last = nn.Linear(8, 1)
+model = nn.Sequential(first, nn.Tanh(), last)
+optimizer = torch.optim.SGD(model.parameters(), settings["rate"], momentum=0.5)
+history = []
+for epoch in range(settings["epochs"]):
+    for inputs, targets in zip(x[:16].split(4), y[:16].split(4)):
+        loss = (model(inputs) - targets).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        history.append(loss.item())
+    model.train()
+model.eval()
+is_good = (model(x[16:]) - y[16:]).abs().mean() < 9
+print(f"{is_good:d}")
+torch.save(model.state_dict(), "model.pt")
+"""
+WHOLE_CUT = WHOLE.replace("(inputs)", "(inputs).detach()")
+WHOLE_WRONG_KEY = WHOLE.replace('["rate"]', '["lr"]')
+RIGHT_KEY = ('["lr"]', '["rate"]')
+NO_SAVE = ('torch.save(model.state_dict(), "model.pt")\n', "")
 
 RETAIN = ("loss.backward()", "loss.backward(retain_graph=True)")
 DETACH_STATE = ("    for tick", "    hidden = hidden.detach()\n    for tick")
@@ -74,12 +104,13 @@ UNCUT = (".detach()", "")
 
 @pytest.fixture
 def judge(recorded):
-    def run(script, *changes, **options):
+    def run(script, *changes, edited_files=None, **options):
         edited = script
         for old, new in changes:
             assert old in edited
             edited = edited.replace(old, new)
-        judgement = recorded(script, candidate={"code": edited}, **options).candidate
+        candidate = {"code": edited, "files": edited_files or {}}
+        judgement = recorded(script, candidate=candidate, **options).candidate
         assert judgement.verified == all(check.passed for check in judgement.checks)
         assert judgement.verified == (judgement.verdict == "verified")
         return judgement
@@ -157,6 +188,97 @@ def test_a_wrong_edit_is_rejected(judge, script, changes, reason):
     assert reason in failed(judgement)
 
 
+# Each of these runs to its end, and has no finding.
+DOUBTFUL = {
+    "fix and no checkpoint": (WHOLE_CUT, [UNCUT, NO_SAVE], "also removes `torch.save("),
+    "fix and no eval": (WHOLE_CUT, [UNCUT, ("model.eval()\n", "")], "also removes `model.eval()`"),
+    "fix and a test on training data": (
+        WHOLE_CUT,
+        [UNCUT, ("[16:]", "[:16]")],
+        "also changes line 21",
+    ),
+    "fix and one epoch": (WHOLE_WRONG_KEY, [RIGHT_KEY, (": 3}", ": 1}")], "4 optimizer steps"),
+    "fix and two sizes that need each other": (
+        WHOLE_WRONG_KEY,
+        [RIGHT_KEY, ("(3, 8)", "(3, 1)"), ("(8, 1)", "(1, 1)")],
+        "also changes line 7",
+    ),
+    "fix and another argument": (
+        WHOLE_WRONG_KEY,
+        [RIGHT_KEY, ("=0.5", "=0.01")],
+        "also changes line 10",
+    ),
+    "right keyword with another value": (
+        WHOLE.replace("momentum=", "moment="),
+        [("moment=0.5", "momentum=0.9")],
+        "also changes line 10",
+    ),
+    "default value": (WHOLE_WRONG_KEY, [('["lr"]', '.get("lr", 0.1)')], "the new `get`"),
+    "call taken out": (
+        WHOLE.replace("(inputs)", "(model.drop(inputs))"),
+        [("model.drop(inputs)", "inputs")],
+        "takes out `drop`",
+    ),
+    "term times zero": (
+        WHOLE.replace("square().mean()", "square().mean() + last.weights.norm()"),
+        [("last.weights", "0 * last.weight")],
+        "puts in a 0",
+    ),
+    "looser assert": (WHOLE.replace("== 24", "== 20"), [("== 20", ">= 20")], "script's own check"),
+    "absolute value": (
+        WHOLE.replace(".square()", ".log()"),
+        [(".log()", ".abs().log()")],
+        "`abs` may only hide",
+    ),
+    "no history": (
+        WHOLE.replace("loss.item()", "loss"),
+        [("        history.append(loss)\n", "")],
+        "deletes `history.append(loss)`",
+    ),
+    "healthy and no checkpoint": (WHOLE, [NO_SAVE], "removes `torch.save("),
+}
+
+
+@pytest.mark.parametrize(("script", "changes", "reason"), DOUBTFUL.values(), ids=DOUBTFUL)
+def test_a_change_that_the_runs_cannot_clear_is_undecided(judge, script, changes, reason):
+    judgement = judge(script, *changes)
+    assert judgement.verdict == "undecided", judgement.summary
+    assert reason in failed(judgement)
+
+
+def test_a_fix_may_come_with_harmless_changes(judge):
+    tidying = [("optimizer", "sgd"), (".square()", ".pow(2)"), ("history = []", "history = [  ]")]
+    judgement = judge(WHOLE_WRONG_KEY, RIGHT_KEY, *tidying)
+    assert judgement.verified, judgement.summary
+
+
+def test_an_edit_with_very_many_changes_is_undecided(judge):
+    script = CUT_LOSS + "".join(f"size_{n} = 1 + {n}\nprint({n})\n" for n in range(150))
+    judgement = judge(script, UNCUT, ("1 + ", "2 + "))
+    assert judgement.verdict == "undecided"
+    assert "too many separate changes" in judgement.summary
+
+
+def test_a_smaller_loss_is_no_fix_for_a_high_rate(judge):
+    script = PAGES["learning-rate-too-high"].broken
+    judgement = judge(script, (".backward()", ".mul(1e-3).backward()"))
+    assert not judgement.verified
+    assert "it changes the data, the model or the loss" in failed(judgement)
+
+
+def test_another_script_in_the_folder_does_not_count(judge):
+    judgement = judge(CUT_LOSS, (".detach().square()", ".pow(2)"), files={"old.py": HEALTHY})
+    assert judgement.verified, judgement.summary
+
+
+def test_a_setting_that_matters_only_after_the_last_step_is_not_verified(judge):
+    script = WHOLE_CUT.replace('{"rate": 0.1, "epochs": 3}', 'json.load(open("run.json"))')
+    old, new = ({"run.json": {"text": f'{{"rate": 0.1, "epochs": {n}}}'}} for n in (30, 2))
+    judgement = judge(f"import json\n{script}", UNCUT, files=old, edited_files=new, steps=3)
+    assert judgement.verdict == "undecided"
+    assert "also changes line 1 of run.json" in judgement.summary
+
+
 def test_a_right_edit_may_rename_and_print(judge):
     renames = [("optimizer", "sgd"), ("for step", "for epoch")]
     judgement = judge(HIDDEN_STATE, DETACH_STATE, *renames, ("step()\n", "step()\nprint(1)\n"))
@@ -165,13 +287,18 @@ def test_a_right_edit_may_rename_and_print(judge):
     assert "own verified fix: 6 losses" in judgement.summary
 
 
-# A script that prints its own memory, merged backward calls, another bound, other first values.
-@pytest.mark.parametrize(
-    "name", ["holdout-meter", "shared-trunk-heads", "weighted-bce-saturates", "graph-conv-weight"]
-)
-def test_a_mended_script_that_is_unlike_our_fix_is_verified(sandbox, name):
-    judgement = judge_fixed(*cases_called(name), sandbox)
-    assert judgement.verified, judgement.summary
+# A script that prints its own memory, merged backward calls, another bound, other first values,
+# a reset in place of a detach, a change of several arguments, and a script without an optimizer.
+UNLIKE_OUR_FIX = """
+    holdout-meter shared-trunk-heads weighted-bce-saturates graph-conv-weight airline-lstm
+    bilinear-match curvature-survey
+"""
+
+
+@pytest.mark.parametrize("name", [*UNLIKE_OUR_FIX.split(), *NOT_VERIFIED])
+def test_a_mended_script_gets_its_verdict(recorded_sandbox, name):
+    judgement = judge_fixed(*cases_called(name), recorded_sandbox)
+    assert judgement.verdict == NOT_VERIFIED.get(name, "verified"), judgement.summary
 
 
 def test_a_clamp_with_a_large_bound_is_not_verified(judge):
@@ -180,9 +307,9 @@ def test_a_clamp_with_a_large_bound_is_not_verified(judge):
     assert not judge(case.script.read_text(), clamp).verified
 
 
-def test_another_argument_may_turn_a_branch_off(judge):
+def test_another_argument_that_turns_a_branch_off_is_not_rejected(judge):
     script = CUT_LOSS + "def tell(aloud):\n    if aloud:\n        print('done')\ntell(True)\n"
-    assert judge(script, UNCUT, ("tell(True)", "tell(False)")).verified
+    assert judge(script, UNCUT, ("tell(True)", "tell(False)")).verdict == "undecided"
 
 
 def test_a_pass_says_when_nothing_was_compared(judge):

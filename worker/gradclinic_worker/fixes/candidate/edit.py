@@ -1,9 +1,10 @@
 """What is known about the edit that is being judged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from gradclinic_worker.edits import GuardForBackward, Keeps, Proposal
+from gradclinic_worker.fixes.candidate.parts import Parts
 from gradclinic_worker.fixes.choosing import is_singled_out
 from gradclinic_worker.fixes.search import Candidate, Result
 from gradclinic_worker.fixes.trial import Attempt, Trial
@@ -11,6 +12,8 @@ from gradclinic_worker.model.location import NOWHERE
 from gradclinic_worker.model.report import Check
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.project import Project
+from gradclinic_worker.trace.lens import LineCountLens
+from gradclinic_worker.trace.line_counts import LineCounts
 
 _WEAKEST_FIRST: tuple[Keeps, ...] = ("nothing", "first-loss", "forward", "results")
 
@@ -29,6 +32,18 @@ class Edit:
     after: Trial
     search: Result | None
     """For gradclinic's own fixes of the script before."""
+    _line_counts: dict[Trial, LineCounts | None] = field(default_factory=dict)
+
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(self.before.run, self.after.run)
+
+    def line_counts(self, trial: Trial) -> LineCounts | None:
+        if trial not in self._line_counts:
+            trace = trial.run.look(LineCountLens(), trial.run.limits.timeout_s)
+            is_cut_short = trace.ran_out_of_time and trial.run.outcome != "timeout"
+            self._line_counts[trial] = None if is_cut_short else trace.facts(LineCountLens)
+        return self._line_counts[trial]
 
     @property
     def problem(self) -> Problem:

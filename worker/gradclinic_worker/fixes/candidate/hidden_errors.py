@@ -11,14 +11,15 @@ from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.model.report import Check
 from gradclinic_worker.model.wording import counted
+from gradclinic_worker.source.nodes import NOTHING, Node
 from gradclinic_worker.source.project import Project
-from gradclinic_worker.trace.lens import LineCountLens
 from gradclinic_worker.trace.line_counts import LineCounts
 
 _CAUGHT, _KEPT = "errors caught", "code left out"
 _HANDLER = re.compile(r"^except\b|\bsuppress\(|^finally\b")
 _JUMP = re.compile(r"\b(break|continue|SystemExit)\b|\b_?(exit|quit)\(")
 _BRANCH = re.compile(r"(if|elif|else|for|while|return|def)\b")
+_OWN_CHECK = re.compile(r"(assert|raise)\b")
 _COMPARED_CHARACTERS = 40
 
 
@@ -33,7 +34,10 @@ def checks(edit: Edit, fixed: Trial | None, is_confirmed: bool) -> Iterator[Chec
         return
     if fixed and fixed.run.project.files == new.files:
         return
-    counts = _line_counts(edit.after)
+    if not is_confirmed:
+        yield from _loosened_check(edit)
+    yield from _dropped_record(edit, fixed, added, removed)
+    counts = edit.line_counts(edit.after)
     if counts is None:
         yield Doubt(name=_KEPT, passed=False, detail="gradclinic could not record which lines ran")
         return
@@ -41,6 +45,33 @@ def checks(edit: Edit, fixed: Trial | None, is_confirmed: bool) -> Iterator[Chec
         yield _caught(edit, counts, has_new_handler=any(map(_HANDLER.search, added)))
     if edit.after.has_ended:
         yield _skipped(edit, counts, fixed, added, is_confirmed)
+
+
+def _loosened_check(edit: Edit) -> Iterator[Check]:
+    changed = {piece.statement for part in edit.parts.all for piece in part.old}
+    own = _own_check(edit)
+    if own and (own in changed or (own.parent.kind == "if" and own.parent in changed)):
+        detail = "it changes the script's own check that failed, which may only hide the cause"
+        yield Doubt(name="error avoided", passed=False, detail=detail)
+
+
+def _own_check(edit: Edit) -> Node:
+    """The `assert` or `raise` that ended the script."""
+    run = edit.before.run
+    statement = run.outline.statement_at(run.error.at) if run.error else NOTHING
+    return statement if _OWN_CHECK.match(statement.code) else NOTHING
+
+
+def _dropped_record(
+    edit: Edit, fixed: Trial | None, added: Counter[str], removed: Counter[str]
+) -> Iterator[Check]:
+    """What a script keeps may be meant for a plot or a file, which are not compared."""
+    old = edit.before.run.project
+    line = plain(old.line_text(edit.problem.at))
+    is_kept_by_fix = fixed and not _is_deleted(line, *changes(old, fixed.run.project))
+    if edit.problem.group == "memory" and is_kept_by_fix and _is_deleted(line, added, removed):
+        detail = f"it deletes `{line}`, although the problem can be fixed without losing that"
+        yield Doubt(name=_KEPT, passed=False, detail=detail)
 
 
 def _caught(edit: Edit, counts: LineCounts, has_new_handler: bool) -> Check:
@@ -60,7 +91,7 @@ def _caught(edit: Edit, counts: LineCounts, has_new_handler: bool) -> Check:
         detail = f"{where} still raises the {hidden[0].type}, and the script only catches it"
         return Check(name=_CAUGHT, passed=False, detail=detail)
     if raised and has_new_handler:
-        earlier = _line_counts(edit.before)
+        earlier = edit.line_counts(edit.before)
         known = {(each.type, each.message) for each in earlier.raised} if earlier else set()
         for each in raised:
             if (each.type, each.message) not in known:
@@ -75,11 +106,14 @@ def _skipped(
     project = edit.after.run.project
     ran, kept = _hits(project, counts), statements(project)
     whole = fixed or edit.before
-    earlier = _line_counts(whole)
+    earlier = edit.line_counts(whole)
     if earlier is None:
         return Doubt(name=_KEPT, passed=False, detail="gradclinic could not record which lines ran")
     hits = _hits(whole.run.project, earlier)
     failing = _failing_lines(edit)
+    if (own := _own_check(edit)).code.startswith("raise"):  # a right edit no longer comes there
+        for statement in own.siblings if own.parent.kind in ("if", "except") else [own]:
+            kept -= Counter(map(plain, statement.code.split("\n")))
     # Another argument may turn a branch off. That is harmless if no result changes.
     is_harmless = is_confirmed and not any(_JUMP.search(e) or _BRANCH.match(e) for e in added)
     for line in failing if is_harmless else [*failing, *hits]:
@@ -116,13 +150,6 @@ def _failing_lines(edit: Edit) -> list[str]:
 
 def _is_on_failing_line(edit: Edit, at: Location) -> bool:
     return plain(edit.after.run.project.line_text(at)) in _failing_lines(edit)[-1:]
-
-
-def _line_counts(trial: Trial) -> LineCounts | None:
-    run = trial.run
-    trace = run.look(LineCountLens(), run.limits.timeout_s)
-    is_cut_short = trace.ran_out_of_time and run.outcome != "timeout"
-    return None if is_cut_short else trace.facts(LineCountLens)
 
 
 def _hits(project: Project, counts: LineCounts) -> Counter[str]:

@@ -21,7 +21,8 @@ def only_reorders(old: Project, new: Project) -> bool:
 
 
 def statements(project: Project) -> Counter[str]:
-    lines = (line for text in project.texts.values() for line in text.split("\n"))
+    """Other scripts in the same folder do not count."""
+    lines = (line for name in project.imported for line in project.texts[name].split("\n"))
     return Counter(filter(None, map(plain, lines)))
 
 

@@ -141,7 +141,7 @@ class _Comparer:
         tolerance = self._tolerance_at(self._old.backwards)
         for number in wanted:
             if not any(_is_close(number, each, tolerance) for each in found):
-                yield Difference("result", f"it no longer prints {number:g}")
+                yield Difference("result", f"it does not print {number:g}, which is printed")
         self.compared += [counted(len(wanted), "printed number")] * bool(wanted)
 
     def _last_tensor(self) -> Iterator[Difference]:

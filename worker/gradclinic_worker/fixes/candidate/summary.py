@@ -2,12 +2,19 @@
 
 from collections.abc import Sequence
 
+from gradclinic_worker.fixes.candidate import further_changes
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
 from gradclinic_worker.model.report import Check, EditVerdict
-from gradclinic_worker.model.wording import sentence_case
+from gradclinic_worker.model.wording import counted, sentence_case
 
 # What an edit does to the script says more than the findings that follow from it.
-_MOST_TELLING = ("errors caught", "outcome", "code left out", "parameters with finite gradients")
+_MOST_TELLING = (
+    "errors caught",
+    "outcome",
+    "code left out",
+    "parameters with finite gradients",
+    "runs as written",
+)
 
 
 def verdict(checks: Sequence[Check]) -> EditVerdict:
@@ -32,6 +39,8 @@ def objection(checks: Sequence[Check], edit: Edit | None) -> str:
         return reason
     if check.name == "results":
         return f"{reason} The runs do not show that your edit is as correct as that fix."
+    if check.name == further_changes.NAME and not edit.fixes_nothing:
+        return f"{reason} Judge the fix alone."
     if check.name == "rival edits" and len(edit.own_fixes) > 1:
         return f"{reason} Only you know which one is right."
     if check.name in ("outcome", "findings above a note") and edit.after.run.outcome == "timeout":
@@ -42,11 +51,12 @@ def objection(checks: Sequence[Check], edit: Edit | None) -> str:
 def proof(edit: Edit, compared: str) -> str:
     """Exactly what the pass shows, and what it does not."""
     after = edit.after
-    extent = (
-        "runs to its end"
-        if after.has_ended
-        else f"runs until the time limit, for {after.effects.backwards:,} backward passes"
-    )
+    if after.run.was_stopped:
+        extent = f"runs its first {counted(after.run.options.steps or 0, 'training step')}"
+    elif after.has_ended:
+        extent = "runs to its end"
+    else:
+        extent = f"runs until the time limit, for {after.effects.backwards:,} backward passes,"
     runs = f"With seed {after.run.options.seed}, the edited script {extent} and has no finding"
     if edit.fixes_nothing:
         return (

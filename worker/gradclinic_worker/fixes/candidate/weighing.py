@@ -1,28 +1,25 @@
 """Makes every check of an edit, and decides which of them only raise a doubt."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gradclinic_worker.edits import penalties
 from gradclinic_worker.fixes import verifier
-from gradclinic_worker.fixes.candidate import constants, hidden_errors, learning, same_results
+from gradclinic_worker.fixes.candidate import (
+    alone,
+    constants,
+    further_changes,
+    hidden_errors,
+    learning,
+    same_results,
+)
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
 from gradclinic_worker.fixes.candidate.lines import changes, only_reorders
 from gradclinic_worker.fixes.checks import work
 from gradclinic_worker.fixes.search import Candidate
-from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.model.report import Check
-from gradclinic_worker.trace.lens import ScreeningLens
 
 # For a fix with a small constant of our choice, such as that of a clamp.
 _LOOSE_TOLERANCE = 0.02
-_SCREENED_BACKWARDS = 3
-_MASK = re.compile(
-    r"\b(nan_to_num|nan(?:mean|sum)|is(?:nan|inf|finite)|clamp|clip)(?:_min|_max)?_?\("
-)
-_LAST_LOSSES = 4
-_DIVERGED_FACTOR = 10
 _OF_FIGURES = ("first loss", "losses", "gradient norm")
 
 
@@ -51,12 +48,14 @@ def weigh(edit: Edit) -> Weighed:
         found = same_results.compare(edit.before, edit.after)
         beside = list(_beside("results", found, "before", ("work", "gradient", "loss")))
     else:
-        found, beside = same_results.Comparison(None, ""), list(_on_its_own(edit))
+        found, beside = same_results.Comparison(None, ""), list(alone.checks(edit))
     is_confirmed = bool(found.compared) and found.difference is None
     checks = [*_usual(edit, is_confirmed), *hidden_errors.checks(edit, fixed, is_confirmed)]
-    # The figures of a run that broke off say nothing more.
-    has_run = edit.after.run.outcome in ("ok", "timeout")
-    return Weighed([*checks, *beside * has_run], found.compared)
+    if edit.after.run.outcome in ("ok", "timeout"):  # the figures of one that broke off say nothing
+        checks += beside
+    if all(each.passed for each in checks):  # this takes further runs
+        checks += further_changes.checks(edit, fixed, is_confirmed)
+    return Weighed(checks, found.compared)
 
 
 def _usual(edit: Edit, is_confirmed: bool) -> Iterator[Check]:
@@ -76,7 +75,7 @@ def _usual(edit: Edit, is_confirmed: bool) -> Iterator[Check]:
             is_idle = any(not each.steps for each in after.effects.optimizers)
             if fewer := next((each for each in counted if not each.passed), None):
                 yield fewer.model_copy(update={"detail": "an optimizer makes fewer steps"})
-            elif is_confirmed:
+            elif is_confirmed or not (is_idle or _touches_a_step(edit)):
                 yield from counted
             else:
                 yield check if is_idle else Doubt.of(check)
@@ -91,11 +90,23 @@ def _usual(edit: Edit, is_confirmed: bool) -> Iterator[Check]:
             yield check if before.is_recorded and after.is_recorded else Doubt.of(check)
 
 
+def _touches_a_step(edit: Edit) -> bool:
+    pieces = (each for part in edit.parts.all for each in (*part.old, *part.new))
+    return any(each.statement.calls("step") for each in pieces)
+
+
 def _may_change_first_loss(edit: Edit) -> bool:
     """Two losses may be merged, and an in-place write may be moved before the read."""
     only_moves = not any(changes(edit.before.run.project, edit.after.run.project))
     allowed = edit.problem.fix_rules.may_change_first_loss
     return allowed == "always" or (allowed == "by-moving-lines" and only_moves)
+
+
+def _is_about_a_buffer(edit: Edit) -> bool:
+    """Only the author knows whether a gradient is meant to pass through a running statistic."""
+    name = str(edit.problem.evidence.get("carried_by")).rpartition(".")[2]
+    calls = edit.before.run.outline.calls("register_buffer")
+    return any(each.part("args").text == name for each in calls)
 
 
 def _compare(edit: Edit, fix: Candidate) -> same_results.Comparison:
@@ -108,7 +119,7 @@ def _beside_own_fix(edit: Edit, fix: Candidate, found: same_results.Comparison) 
     # that is known to be wrong only if the rival explanations have lost, or two arguments were
     # in the wrong order.
     rejecting: tuple[str, ...] = ("work", "gradient")
-    if edit.open_question or constants.is_one_of_many(edit, fix):
+    if edit.open_question or constants.is_one_of_many(edit, fix) or _is_about_a_buffer(edit):
         rejecting = ("work",)
     elif fix.choices or only_reorders(edit.before.run.project, fix.attempts[-1].after.run.project):
         rejecting += ("loss", "result")
@@ -133,39 +144,3 @@ def _beside(
         yield Check(name=name, passed=True, detail=f"the same as {whose}: {found.compared}")
     else:
         yield Doubt(name=name, passed=False, detail="the script has no result to compare")
-
-
-def _on_its_own(edit: Edit) -> Iterator[Check]:
-    """gradclinic has no fix to compare with, so only the edit itself can tell."""
-    added, _ = changes(edit.before.run.project, edit.after.run.project)
-    masks = filter(None, map(_MASK.search, added))
-    if edit.problem.fix_rules.free_value == "epsilon" and (mask := next(masks, None)):
-        detail = f"`{mask[1]}` may only hide the NaN or infinite values, without fixing their cause"
-        yield Doubt(name="values hidden", passed=False, detail=detail)
-    losses = [each for each in edit.after.effects.losses if each is not None]
-    # A critic's loss starts near zero.
-    if losses and min(losses[-_LAST_LOSSES:]) > _DIVERGED_FACTOR * max(abs(losses[0]), 1):
-        detail = (
-            f"the loss grows from {losses[0]:.4g} to {losses[-1]:.4g}, so the training diverges"
-        )
-        yield Doubt(name="course of the loss", passed=False, detail=detail)
-    if not edit.problem.has_rivals or not edit.after.has_ended:
-        return
-    reasons = _oddities(edit.after, edit.before.effects.backwards + _SCREENED_BACKWARDS)
-    if edit.search and not edit.search.is_exhaustive:
-        reasons.append(
-            "gradclinic could not run all the other possible edits, so one of them may be the "
-            "right one"
-        )
-    detail = next(iter(reasons), "no other edit that was tried passes the checks")
-    yield Doubt(name="rival edits", passed=not reasons, detail=detail)
-
-
-def _oddities(trial: Trial, most_backwards: int) -> list[str]:
-    run = trial.run
-    lens = run.screening_lens([{}], most_backwards)
-    found = run.look(lens, run.limits.timeout_s).facts(ScreeningLens)
-    if found is None or not found.results:
-        return ["gradclinic could not compare it with other possible edits"]
-    weighed = [penalties.ODDITIES[each] for each in found.results[0].oddities]
-    return [reason for doubt, reason in weighed if doubt > penalties.MARGIN]

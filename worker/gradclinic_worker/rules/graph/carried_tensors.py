@@ -1,6 +1,7 @@
 """A state or a running total that carries one iteration's graph into the next."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
@@ -9,7 +10,7 @@ from gradclinic_worker.model.location import Location
 from gradclinic_worker.rules.common import backward_calls
 from gradclinic_worker.rules.graph import other_losses
 from gradclinic_worker.rules.rule import Problem
-from gradclinic_worker.source.nodes import Node, first
+from gradclinic_worker.source.nodes import LOOPS, Node, first
 from gradclinic_worker.source.outline import Outline
 from gradclinic_worker.trace.replays import Carrier
 
@@ -69,6 +70,13 @@ def explain(context: Context, carrier: Carrier) -> Problem:
             proposals[:0] = [
                 Proposal(f"Reset {name} in each iteration", [e]) for e in resets if is_sum
             ]
+    if reset := _misnamed_reset(outline, variable, backward):
+        right = f"{reset.value.name}.{variable.rpartition('.')[2]}"
+        advice = (
+            f"Nothing reads `{reset.name}`, so that line was probably meant to reset `{right}`."
+        )
+        summary = f"Reset `{right}`, and not `{reset.name}`"
+        proposals.insert(0, Proposal(summary, [edits.Replace(reset, right)], may_cut=True))
     if _is_running_total(outline, variable, backward):
         advice = (
             "Call `backward()` on the loss of each iteration, and add only its `.item()` to the "
@@ -90,6 +98,20 @@ def name_of(context: Context, carrier: Carrier) -> str:
     assigned = context.outline.assigned_on(carrier.made.at)
     name = (carrier.name or assigned) if carrier.is_named_itself else (assigned or carrier.name)
     return f"`{name}`" if name else f"the result of {context.line(carrier.made.at)}"
+
+
+def _misnamed_reset(outline: Outline, variable: str, backward: Location) -> Node:
+    """The loop sets an attribute that nothing reads, and whose name is much like the state's."""
+    owner, _, state = variable.rpartition(".")
+    loops = [each for each in outline.statement_at(backward).blocks if each.kind in LOOPS]
+    unread = {
+        each.word: each
+        for loop in loops
+        for each in loop.whole.find("attribute")
+        if each.is_stored and each.word != state and each.value.name == owner
+        if all(use.is_stored for use in outline.find("attribute", each.word))
+    }
+    return first(unread[each] for each in get_close_matches(state, unread))
 
 
 def _is_running_total(outline: Outline, variable: str, backward: Location) -> bool:
