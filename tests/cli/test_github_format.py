@@ -45,6 +45,7 @@ def test_a_rejected_edit_is_marked_on_the_edited_file(gradclinic_command):
     result = gradclinic_command("verify", "old.py", "new.py", "-f", "github")
     assert result.exit_code == 1
     assert result.stdout.startswith("::error file=new.py,title=gradclinic%3A rejected::")
+    assert result.stdout.split("\n")[0].count("ZeroDivisionError") == 1
 
 
 def test_only_a_clean_run_is_called_clean():

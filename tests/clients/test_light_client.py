@@ -70,6 +70,12 @@ def test_an_assistant_uses_the_server_and_can_cancel_there(python, url, tmp_path
             await cancel_a_running_script(client, timeout_s=60)
             edit = {"before_code": BROKEN, "after_code": BROKEN.replace("y += 1", "y = y + 1")}
             assert (await client.call_tool("verify", edit)).structured_content["verified"]
+            (tmp_path / "data.txt").write_text("1")
+            (tmp_path / "reads.py").write_text("open('data.txt')")
+            edit = {"before_path": "reads.py", "after_code": "print(open('data.txt'))"}
+            got = (await client.call_tool("verify", edit)).structured_content
+            assert got["verdict"] == "undecided"
+            assert got["summary"].endswith("To send it, add `file_paths` with `data.txt`.")
             assert not (await client.call_tool("explain", {"code": "inplace-modified"})).is_error
 
     anyio.run(talk)

@@ -6,7 +6,11 @@ import pytest
 
 from gradclinic.notebook.history import Cell, Failure
 from gradclinic.notebook.replay import replay_of, to_python
+from gradclinic.render.cells import by_cell
+from gradclinic_worker.model.report import Fix
+from gradclinic_worker.source.patches import unified_diff
 from tests.clients.kernel import running_kernel
+from tests.render.reports import FINDING, report
 
 STATE = (
     "print(sorted(name for name in globals() if name[0] != '_'), len(Out), repr(sys.last_value), "
@@ -138,6 +142,14 @@ def test_only_the_failure_in_question_is_run_again(cells, kept, error):
     replay = replay_of(history(*cells))
     assert {number: len(lines) for number, lines in replay.cells.items()} == kept
     assert (replay.failure and replay.failure.type) == error
+
+
+def test_an_edit_of_a_repeated_line_is_shown_in_its_own_cell():
+    cells = {"In [1]": ["start"], "In [2]": ["again"], "In [3]": ["again"]}
+    diff = unified_diff("start\nagain\nagain\n", "start\nedited\nagain\n", report().source.name)
+    finding = FINDING | {"fix": Fix(summary="Edit", diff=diff, code="", verified=False, checks=[])}
+    shown = by_cell(report(findings=[finding]), cells)
+    assert shown.findings[0].fix.diff == "@@ In [2] @@\n-again\n+edited"
 
 
 def test_magics_and_shell_lines_are_not_sent():

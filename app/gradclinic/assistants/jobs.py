@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import threading
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,9 @@ from gradclinic.assistants.parameters import Job
 from gradclinic.render.inert import inert
 from gradclinic_worker.model.progress import Progress
 from gradclinic_worker.model.report import Report
+
+_PARAMETERS = {"file": "file_paths", "read": "read", "project": "project", "steps": "steps"}
+_FLAG = re.compile(rf"`--({'|'.join(_PARAMETERS)})(?: ([^`]+))?`")
 
 
 async def run_job(
@@ -55,4 +59,18 @@ async def run_job(
                 report = await anyio.to_thread.run_sync(work)
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
+    report.summary = _with_parameters(report.summary)
+    if report.candidate:
+        report.candidate.summary = _with_parameters(report.candidate.summary)
+    report.coverage = [*map(_with_parameters, report.coverage)]
     return report
+
+
+def _with_parameters(advice: str) -> str:
+    """A tool has parameters where the command has flags."""
+
+    def reworded(found: re.Match[str]) -> str:
+        name = f"`{_PARAMETERS[found[1]]}`"
+        return f"{name} with `{found[2]}`" if found[2] else name
+
+    return _FLAG.sub(reworded, advice)

@@ -6,7 +6,7 @@ import re
 
 from gradclinic.projects.bundle import Bundle
 from gradclinic.projects.viewing import describe_private
-from gradclinic_worker.model.report import Report
+from gradclinic_worker.model.report import Check, Report
 from gradclinic_worker.model.wording import counted
 
 _SETTINGS = (".py", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
@@ -57,6 +57,10 @@ def explain_what_is_missing(report: Report, bundle: Bundle) -> None:
         report.summary = " ".join([*opening, *reasons])
         report.outcome, report.verdict = "not-runnable", "inconclusive"
         report.findings, report.graph, report.walkthrough = [], None, None
+        if (edit := report.candidate) and not edit.verified:
+            edit.summary = f"The script before the edit could not run. {report.summary}"
+            edit.verdict, edit.findings = "undecided", []
+            edit.checks = [Check(name="whole script", passed=False, detail="it lacks a file")]
     elif reasons:
         report.coverage += reasons
     elif bundle.folder and report.missing:

@@ -13,6 +13,8 @@ Cells = Mapping[str, Sequence[str]]
 
 _LINE = re.compile(r"\b[Ll]ine (\d+)\b(?! of \S+\.py)")
 _HUNK = re.compile(r"@@ -(\d+)")
+# A diff may show a change of the first of several equal lines as a removal of the last.
+_AMONG_EQUAL_LINES = re.compile(r"^((?:\+.*\n)+)( (.*\n)(?: \3)*)-\3", re.MULTILINE)
 # The script's own words, an edit with lines of its own, and pictures that text does not show.
 _KEPT = {
     "source",
@@ -86,7 +88,7 @@ def _place(line: int, places: Sequence[tuple[str, int]]) -> tuple[str, int]:
 def _diff_by_cell(diff: str, script_name: str, places: Sequence[tuple[str, int]]) -> str:
     return "\n".join(
         row
-        for name, rows in file_diffs(diff)
+        for name, rows in file_diffs(_AMONG_EQUAL_LINES.sub(r"-\3\1\2", diff))
         for row in (
             _rows_by_cell(rows, places) if name == script_name else [f"@@ {name} @@", *rows]
         )

@@ -60,7 +60,7 @@ def render_github_judgement(
     failed = "\n".join(
         f"Failed: {wording.spaced(check.name)}. {wording.check_result(check)}"
         for check in judgement.checks
-        if not check.passed
+        if not check.passed and not (check.detail and check.detail[1:] in judgement.summary)
     )
     words = [wording.EDIT_VERDICTS[judgement.verdict], judgement.summary, failed]
     return annotation(_EDIT_LEVELS[judgement.verdict], Place(), judgement.verdict, words) + "".join(
