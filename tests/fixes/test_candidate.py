@@ -288,10 +288,10 @@ def test_a_right_edit_may_rename_and_print(judge):
 
 
 # A script that prints its own memory, merged backward calls, another bound, other first values,
-# a reset in place of a detach, a change of several arguments, and a script without an optimizer.
+# a reset under its right name, several arguments, no optimizer, and a line that moves and changes.
 UNLIKE_OUR_FIX = """
     holdout-meter shared-trunk-heads weighted-bce-saturates graph-conv-weight airline-lstm
-    bilinear-match curvature-survey
+    bilinear-match curvature-survey burgers-columns
 """
 
 

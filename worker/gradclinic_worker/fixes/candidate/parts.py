@@ -152,5 +152,8 @@ class Parts:
         return [*map(self.key, hunk.old)] == [*map(self.key, hunk.new)]
 
     def _shares_a_move(self, part: Part, hunk: Hunk) -> bool:
+        old, new = part.old + hunk.old, part.new + hunk.new
+        if len(old) == len(new) == 1 and (name := old[0].statement.target.name):
+            return name == new[0].statement.target.name  # it was moved, and also changed
         sides = ((part.old, hunk.new), (part.new, hunk.old))
         return any({*map(self.key, one)} & {*map(self.key, other)} - {()} for one, other in sides)
