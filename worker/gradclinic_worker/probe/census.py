@@ -1,12 +1,13 @@
 """What is alive now, as far as Python's own objects lead to it."""
 
 import gc
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from torch import Tensor
 from torch.nn import Parameter
 
-from gradclinic_worker.probe import graph
+from gradclinic_worker.probe import graph, private
 from gradclinic_worker.probe.tensors import is_finite, storage_of
 
 
@@ -17,6 +18,10 @@ def live_tensors() -> list[Tensor]:
 
 def gradients_of(tensors: list[Tensor]) -> list[Tensor]:
     return [each.grad for each in tensors if graph.is_leaf(each) and each.grad is not None]
+
+
+def saved_by(nodes: Iterable[private.Node]) -> Iterator[Tensor]:
+    return (each for node in nodes for _, each in private.saved_tensors(node) if each is not None)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from gradclinic_worker.probe import graph, private, variables
+from gradclinic_worker.probe.census import saved_by
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.origins import origin_of
 from gradclinic_worker.probe.private import Node
@@ -169,9 +170,7 @@ def _serials(nodes: Iterable[Node]) -> set[int]:
 
 def _retaining(call: BackwardCall) -> Iterator[Tensor]:
     """After `retain_grad()`, a tensor that is no leaf gets a `.grad` too."""
-    for node in call.walk.nodes if call.walk else ():
-        saved = (tensor for _, tensor in private.saved_tensors(node) if tensor is not None)
-        yield from (tensor for tensor in saved if tensor.retains_grad)
+    return (each for each in saved_by(call.walk.nodes if call.walk else ()) if each.retains_grad)
 
 
 def _has_gradient_graph(tensor: Tensor) -> bool:

@@ -122,6 +122,11 @@ class LineTracer:
     def clear_log(self) -> None:
         del self.log[:]
 
+    def mark(self, kind: int, first: int = 0, second: int = 0) -> None:
+        """Adds an entry that is no line. See `balance.Mark`."""
+        if self.on_main_thread:
+            self.log.extend((time_ns(), kind, first, second))
+
     def notice_tensor_work(self) -> None:
         self.has_tensor_work = True
         # Python drops a tracer that raises, as this one does at the recursion limit.

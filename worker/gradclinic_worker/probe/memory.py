@@ -1,34 +1,28 @@
 """Records the memory timeline, and writes it out in chunks so that a kill leaves most of it."""
 
-import bisect
 import gc
 import mmap
 import os
 import signal
-from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from time import time_ns
 from types import FrameType
-from typing import Any
 
 from torch import Tensor
-from torch.nn import Parameter
 from torch.optim import Optimizer
 
-from gradclinic_worker.probe import balance, graph, private
+from gradclinic_worker.probe import balance, categories, graph, private
 from gradclinic_worker.probe.allocations import AllocationTracker
 from gradclinic_worker.probe.balance import Event, Mark
-from gradclinic_worker.probe.census import gradients_of, live_tensors
+from gradclinic_worker.probe.census import gradients_of, live_tensors, saved_by
 from gradclinic_worker.probe.line_peaks import describe_climbs
 from gradclinic_worker.probe.new_work import NewWork
 from gradclinic_worker.probe.observer import BackwardCall, Observer
-from gradclinic_worker.probe.origins import origin_of
-from gradclinic_worker.probe.patching import wrap
-from gradclinic_worker.probe.private import Node
+from gradclinic_worker.probe.script_profiler import ScriptProfiler
 from gradclinic_worker.probe.session import Session, memory_reserve
 from gradclinic_worker.probe.settling import Settling
 from gradclinic_worker.probe.spots import Json
-from gradclinic_worker.probe.tensors import storage_of, tensors_in
+from gradclinic_worker.probe.tensors import storage_of
 
 _CHUNK_NS = 100_000_000
 _RSS_NS = 5_000_000
@@ -56,34 +50,24 @@ class MemoryRecorder(Observer):
         super().__init__(session)
         self._flush_at = flush_at
         self._stops = stops
-        self._yields = yields
-        self._held_starts: list[Callable[[], object]] = []
+        self._script_profiler = ScriptProfiler(session, yields, self._write_chunk, self._catch_up)
         session.lines.may_sample &= may_sample_lines
-        self._log = session.lines.log
+        self._log, self._mark = session.lines.log, session.lines.mark
         self._tracker = AllocationTracker(time_ns())
         self._stop_events: StopEvents = private.stop_allocator_events
         self._statm_fd = os.open("/proc/self/statm", os.O_RDONLY | os.O_CLOEXEC)
         self._phases = [balance.FORWARD]
         self._is_listening = False
-        self._has_yielded = False
         self._is_read_by_script = False
-        self._skimmed_new_work = 0
-        """The number of backward calls at the last new work that skimming noticed."""
         self._settling = Settling(session.lines)
-        self._new_work = NewWork()
+        self.new_work = NewWork(session.lines.hits)
         self._next_rss_ns = 0
         self._next_chunk_ns = time_ns() + _CHUNK_NS
         self._next_survey_nodes = _NODES_BEFORE_FIRST_SURVEY
         self._gaps: set[str] = set()
-        self._backward_times_ns = array("q")
-        self._backwards_by_lines_run: dict[int, int] = {}
 
     def start(self) -> None:
-        starts, stops = private.profiler_switches()
-        for owner, name in starts:
-            wrap(owner, name, self._script_starts_profiler)
-        for owner, name in stops:
-            wrap(owner, name, self._script_stops_profiler)
+        self._script_profiler.install()
         gc.callbacks.append(self._on_collection)
         self.session.signals.claim_listeners.append(self._on_script_handler)
         self.session.lines.on_pulse = self._on_pulse
@@ -106,26 +90,26 @@ class MemoryRecorder(Observer):
             return []
         events = self._stop_events(self._tracker.has_addresses)
         private.start_allocator_events(self._tracker.has_addresses)
-        self._new_work.read(events)
+        self.new_work.read(events)
         self.session.lines.notice_tensor_work()
         return events
 
     def parameter_made(self, parameter: Tensor) -> None:
-        self._tag([parameter], balance.PARAMETERS)
+        if self._tracker.has_addresses:
+            categories.tag(self.session.lines, [parameter], balance.PARAMETERS)
 
     def before_backward(self, call: BackwardCall) -> None:
-        if call.walk is not None:
-            self._tag_graph(call.walk)
-        self._note_new_lines()
-        self._new_work.end_pass(call.nodes_made_before)
-        self._backward_times_ns.append(time_ns())
+        if call.walk is not None and self._tracker.has_addresses:
+            categories.tag_graph(self.session.lines, call.walk)
+        self.new_work.end_pass(call.nodes_made_before)
         self._enter_phase(balance.BACKWARD)
         if not self.session.lines.on_main_thread:  # the main one may be waiting, without a pulse
             self._rest_if_spent()
 
     def after_backward(self, call: BackwardCall) -> None:
-        if call.walk is not None:
-            self._tag([leaf.grad for leaf in call.leaves] + [*call.results], balance.GRADIENTS)
+        if call.walk is not None and self._tracker.has_addresses:
+            gradients = gradients_of(call.leaves) + call.results
+            categories.tag(self.session.lines, gradients, balance.GRADIENTS)
         if call.outer is None and not call.keeps_graph:
             self._mark(Mark.RELEASE)
         self._leave_phase(balance.BACKWARD)
@@ -139,10 +123,7 @@ class MemoryRecorder(Observer):
 
     def after_step(self, optimizer: Optimizer) -> None:
         if self._tracker.has_addresses:
-            parameters = [each for group in optimizer.param_groups for each in group["params"]]
-            self._tag(tensors_in(list(optimizer.state.values())), balance.OPTIMIZER_STATE)
-            self._tag(parameters, balance.PARAMETERS)
-            self._tag((each.grad for each in parameters if each.is_leaf), balance.GRADIENTS)
+            categories.tag_optimizer(self.session.lines, optimizer)
         self._leave_phase(balance.OPTIMIZER)
 
     @property
@@ -151,7 +132,11 @@ class MemoryRecorder(Observer):
         return sum(each.most for each in self._tracker.balance.line_peaks.values())
 
     def is_steady(self) -> bool:
-        return not (self._is_read_by_script or self._gaps & {"script-profiler", "stopped"})
+        return not (
+            self._is_read_by_script
+            or self._script_profiler.has_taken_events
+            or "stopped" in self._gaps
+        )
 
     def before_skimming(self) -> None:
         self._gaps.add("skimmed")
@@ -160,9 +145,6 @@ class MemoryRecorder(Observer):
     def drop_events(self) -> None:
         """While the run is skimmed, an emulated card still notes where each operation runs."""
         self._tracker.chunk([], [], time_ns())
-
-    def note_new_work(self) -> None:
-        self._skimmed_new_work = self.session.engine.backwards
 
     def forked(self) -> None:
         if self._is_listening:
@@ -173,38 +155,30 @@ class MemoryRecorder(Observer):
         if self.session.lines.on_main_thread and "skimmed" not in self._gaps:
             self._survey()
             self._write_chunk()
-        self._note_new_lines()
-        last_new_ns = max(self._tracker.balance.last_new_work_ns, self._new_work.last_ns)
         return {
             "is_whole": self.session.lines.on_main_thread,
             "gaps": self._all_gaps(),
             "final_nodes": self.session.lines.live_nodes,
             "backwards": self.session.engine.backwards,
-            "backwards_until_routine": self._skimmed_new_work
-            or bisect.bisect(self._backward_times_ns, last_new_ns),
-            "backwards_before_new_lines": list(self._backwards_by_lines_run.values())[:100],
+            **self.new_work.facts(self._tracker.balance.last_new_work_ns),
             "byte_climbs": describe_climbs(self._tracker.balance.line_peaks),
             "node_climbs": describe_climbs(self.session.origins.line_peaks),
             "saved_lines": self._tracker.saved_bytes.most_common(20),
             "collected_bytes": self._tracker.balance.collected_bytes.most_common(20),
         }
 
-    def _note_new_lines(self) -> None:
-        lines_run = len(self.session.lines.hits)
-        self._backwards_by_lines_run.setdefault(lines_run, len(self._backward_times_ns))
-
     def _all_gaps(self) -> list[str]:
         lines = self.session.lines
-        noticed = {"sampled-lines": lines.has_sampled, "threads": lines.ran_in_other_thread}
+        noticed = {
+            "sampled-lines": lines.has_sampled,
+            "script-profiler": self._script_profiler.has_taken_events,
+            "threads": lines.ran_in_other_thread,
+        }
         if "skimmed" not in self._gaps:  # else the timeline has ended
             self._gaps.update(gap for gap, holds in noticed.items() if holds)
         return sorted(self._gaps)
 
     # ---- Marks in the line log
-
-    def _mark(self, mark: Mark, first: int = 0, second: int = 0) -> None:
-        if self.session.lines.on_main_thread:
-            self._log.extend((time_ns(), mark, first, second))
 
     def _mark_rss(self) -> None:
         pages = int(os.pread(self._statm_fd, 100, 0).split()[1])
@@ -231,27 +205,9 @@ class MemoryRecorder(Observer):
         if not is_data_loaders and self._on_collection in gc.callbacks:
             gc.callbacks.remove(self._on_collection)
 
-    def _tag(self, tensors: Iterable[Tensor | None], category: int) -> None:
-        for tensor in tensors if self._tracker.has_addresses else ():
-            if tensor is not None and tensor.is_sparse:
-                self._tag((private.sparse_values(tensor), private.sparse_indices(tensor)), category)
-            elif tensor is not None:
-                self._mark(Mark.TAG, storage_of(tensor)[0], category)
-
-    def _tag_graph(self, walk: graph.Walk) -> None:
-        if not self._tracker.has_addresses:
-            return
-        self._tag((leaf for leaf in walk.leaves if isinstance(leaf, Parameter)), balance.PARAMETERS)
-        began_ns = min((o.born_ns for o in map(origin_of, walk.nodes) if o is not None), default=0)
-        for address in _saved_addresses(walk.nodes):
-            self._mark(Mark.SAVED, address, began_ns)
-
     def _survey(self) -> None:
-        """Tag the graphs that no backward visits, from the tensors that Python knows."""
         if self._tracker.has_addresses:
-            tensors = live_tensors()
-            self._tag((t for t in tensors if isinstance(t, Parameter)), balance.PARAMETERS)
-            self._tag_graph(graph.walk(graph.root_nodes(tensors)))
+            categories.tag_all(self.session.lines)
 
     # ---- Chunks
 
@@ -268,7 +224,7 @@ class MemoryRecorder(Observer):
     def _is_chunk_due(self) -> bool:
         if time_ns() > self._next_chunk_ns or len(self._log) > _MAX_LOG_LENGTH:
             return True
-        return self._settling.is_due(self._tracker, len(self._backward_times_ns))
+        return self._settling.is_due(self._tracker, self.session.engine.backwards)
 
     def _keep_up(self) -> None:
         self._mark_rss()
@@ -292,7 +248,7 @@ class MemoryRecorder(Observer):
             self._on_pulse()
 
     def _listen(self) -> None:
-        if not (self._has_yielded or self._gaps & {"skimmed", "stopped"}):
+        if not (self._script_profiler.is_running or self._gaps & {"skimmed", "stopped"}):
             private.start_allocator_events(self._tracker.has_addresses)
             self._is_listening = True
         self._next_chunk_ns = time_ns() + _CHUNK_NS
@@ -303,7 +259,7 @@ class MemoryRecorder(Observer):
             self._is_listening = False
             events = self._stop_events(self._tracker.has_addresses)
         if events:
-            self._new_work.read(events)
+            self.new_work.read(events)
             self.session.lines.notice_tensor_work()
         self._settling.events_with_addresses += len(events) * self._tracker.has_addresses
         self._mark_rss()
@@ -315,7 +271,7 @@ class MemoryRecorder(Observer):
 
     def _economize(self) -> None:
         """Trade detail for time as a run goes on, so that tracing does not cause a timeout."""
-        self._settling.choose(self._tracker, len(self._backward_times_ns))
+        self._settling.choose(self._tracker, self.session.engine.backwards)
         if not self._tracker.has_addresses:
             self._gaps.add("no-addresses")
         spent = self.session.probe_time_s / self.session.time_budget_s
@@ -333,45 +289,15 @@ class MemoryRecorder(Observer):
             self.session.origins.rest()
         return self.session.engine.is_resting
 
-    # ---- Only one profiler can run, so ours yields to the script's
-
-    def _script_starts_profiler(self, start: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if not self._yields:
-            self._held_starts.append(lambda: start(*args, **kwargs))
-            return None
-        self._gaps.add("script-profiler")
-        if not self._has_yielded and self.session.lines.on_main_thread:
-            self._has_yielded = True
-            self.session.aside(self._write_chunk)
-        return start(*args, **kwargs)
-
-    def _script_stops_profiler(self, stop: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if self._held_starts:
-            self._has_yielded = True
-            self.session.aside(self._write_chunk)
-            while self._held_starts:
-                self._held_starts.pop(0)()
-        result = stop(*args, **kwargs)
-        if self._has_yielded and self.session.lines.on_main_thread:
-            self._has_yielded = False
-            self.session.aside(self._catch_up)
-        return result
-
     def _catch_up(self) -> None:
-        """Find what was allocated and freed meanwhile, by looking at what is alive now."""
+        """Find what was allocated and freed under the script's profiler, from what is alive now."""
         if "no-addresses" not in self._gaps:
             tensors = live_tensors()
             tensors += gradients_of(tensors)
-            nodes = graph.walk(graph.root_nodes(tensors)).nodes
-            tensors += [t for n in nodes for _, t in private.saved_tensors(n) if t is not None]
+            tensors += saved_by(graph.walk(graph.root_nodes(tensors)).nodes)
             live, now = set(map(storage_of, tensors)), time_ns()
             known = {(address, block.size) for address, block in self._tracker.by_address.items()}
             events = [(now, address, -size) for address, size in known - live]
             events += [(now, address, size) for address, size in live - known if size]
             self._write_chunk(events)
         self._listen()
-
-
-def _saved_addresses(nodes: Iterable[Node]) -> set[int]:
-    saved = (tensor for node in nodes for _, tensor in private.saved_tensors(node))
-    return {storage_of(tensor)[0] for tensor in saved if tensor is not None}

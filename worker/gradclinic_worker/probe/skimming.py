@@ -208,7 +208,7 @@ class Skimmer(Observer):
         self._is_census_due = now_s > self._next_census_s
         new = {each for each in session.code.stack().spots if each not in session.lines.hits}
         if new - self._loop_spots:
-            self._memory.note_new_work()
+            self._memory.new_work.note_skimmed(self.session.engine.backwards)
         if not session.is_busy:
             self._count_time_since(started_s)
             if now_s > (self._census_allowed_s if new else self._next_census_s + 1):
@@ -247,7 +247,7 @@ class Skimmer(Observer):
         if self._baseline is not None:
             self.session.tell("after_skimming", self._backwards, self._steps)
             if self._may_bring_new_work:
-                self._memory.note_new_work()
+                self._memory.new_work.note_skimmed(self.session.engine.backwards)
 
     def facts(self, error: BaseException | None) -> Json:
         if self._baseline is None or self._has_changed:

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 from torch.optim import Optimizer
-from torch.overrides import TorchFunctionMode
 
-from gradclinic_worker.probe import loss_scale, private
+from gradclinic_worker.probe import loss_scale
 from gradclinic_worker.probe.learning import scoring, signs
 from gradclinic_worker.probe.learning.curves import Steps, finite
 from gradclinic_worker.probe.learning.model_checks import Batch
 from gradclinic_worker.probe.learning.scoring import Scored, is_readable
 from gradclinic_worker.probe.observer import BackwardCall, Observer
+from gradclinic_worker.probe.operation_mode import run_operations_with
 from gradclinic_worker.probe.patching import wrap
 from gradclinic_worker.probe.session import Session
 from gradclinic_worker.probe.spots import Json, Stack
@@ -71,7 +71,7 @@ class OutcomeLens(Observer):
             torch.default_generator.manual_seed(torch.initial_seed() + self._other_seed)
             for owner in (torch, torch.random):
                 wrap(owner, "manual_seed", self._seed)
-        private.enter_for_good(_Operations(self))
+        run_operations_with(self._run_operation)
 
     def optimizer_made(self, optimizer: Optimizer) -> None:
         self._steps.are_by_hand = False
@@ -121,7 +121,14 @@ class OutcomeLens(Observer):
         found = {name: finite(value) for name, value in figures.items()}
         return {**found, "steps": self._steps.count, "checks": checks}
 
-    def see(self, op: str, args: tuple[Any, ...], result: Any) -> None:
+    def _run_operation(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        result = func(*args, **kwargs)
+        op = getattr(func, "__name__", "")
+        if op in _WATCHED and args and not torch.compiler.is_compiling():
+            self.session.aside(self._see, op, args, result)
+        return result
+
+    def _see(self, op: str, args: tuple[Any, ...], result: Any) -> None:
         if op == "embedding":
             self._tokens = signs.tokens_or(self._tokens, args[0], self._embeds_first)
             self._embeds_first = False
@@ -228,16 +235,3 @@ class OutcomeLens(Observer):
     def _last_evaluation(self, measure: str) -> float | None:
         known = self._evaluated[measure]
         return fmean([e[1] for e in known], [e[2] for e in known]) if known else None
-
-
-class _Operations(TorchFunctionMode):
-    def __init__(self, lens: OutcomeLens) -> None:
-        super().__init__()
-        self._lens = lens
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        op = getattr(func, "__name__", "")
-        if op in _WATCHED and args and not torch.compiler.is_compiling():
-            self._lens.session.aside(self._lens.see, op, args, result)
-        return result

@@ -13,12 +13,11 @@ from time import process_time
 from types import FrameType
 from typing import Any
 
-from torch.overrides import TorchFunctionMode
-
 from gradclinic_worker.probe import graph, private
 from gradclinic_worker.probe.lenses import variable_sizes
 from gradclinic_worker.probe.lenses.variable_sizes import Holder, Holding
 from gradclinic_worker.probe.observer import BackwardCall, Observer
+from gradclinic_worker.probe.operation_mode import run_operations_with
 from gradclinic_worker.probe.origins import origin_of
 from gradclinic_worker.probe.session import Session
 from gradclinic_worker.probe.sketch import draw
@@ -26,6 +25,7 @@ from gradclinic_worker.probe.spots import Json
 from gradclinic_worker.probe.tensors import storage_of, tensors_in
 
 _MAX_GROWING = 6
+_NO_READS = ("__get__", "size", "dim", "numel", "__len__")
 
 
 @dataclass
@@ -80,7 +80,7 @@ class HolderLens(Observer):
     def start(self) -> None:
         self.session.lines.listeners.append(self._on_line)
         if self._watches_reads:
-            private.enter_for_good(_Reads(self))
+            run_operations_with(self._note_reads)
 
     def before_backward(self, call: BackwardCall) -> None:
         self._backwards += call.outer is None
@@ -99,13 +99,15 @@ class HolderLens(Observer):
         if self._has_measured and all(each.is_used for each in self._all_growths()):
             self.session.conclude(self)
 
-    def note_reads(self, args: object) -> None:
-        unread = [each for each in self._all_growths() if not each.is_read and each.addresses]
-        if unread and not self.has_answer:
-            with private.unseen_by_modes():
-                addresses = {storage_of(tensor)[0] for tensor in tensors_in(args)}
-            for growth in unread:
-                growth.is_read = not addresses.isdisjoint(growth.addresses)
+    def _note_reads(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if getattr(func, "__name__", "") not in _NO_READS and not self.has_answer:
+            unread = [each for each in self._all_growths() if not each.is_read and each.addresses]
+            if unread:
+                with private.unseen_by_modes():
+                    addresses = {storage_of(tensor)[0] for tensor in tensors_in((args, kwargs))}
+                for growth in unread:
+                    growth.is_read = not addresses.isdisjoint(growth.addresses)
+        return func(*args, **kwargs)
 
     def facts(self, error: BaseException | None) -> Json:
         return {
@@ -224,14 +226,3 @@ def _note_run(growth: _Growth, serial: int, call: int, keeps_graph: bool, _: obj
         growth.revisits.add(call)
     else:
         growth.consumed.add(serial)
-
-
-class _Reads(TorchFunctionMode):
-    def __init__(self, lens: HolderLens) -> None:
-        super().__init__()
-        self._lens = lens
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") not in ("__get__", "size", "dim", "numel", "__len__"):
-            self._lens.note_reads((args, kwargs))
-        return func(*args, **(kwargs or {}))

@@ -3,22 +3,20 @@
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
-from gradclinic_worker.probe import private
+from gradclinic_worker.probe.operation_mode import run_operations_with
 from gradclinic_worker.probe.patching import wrap
 
 
-class _OnTheCpu(TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if name in ("cuda", "pin_memory"):
-            return args[0]
-        if name in ("to", "_parse_to"):
-            args = ["cpu" if _is_gpu(each) else each for each in args[:2]] + list(args[2:])
-        if kwargs and _is_gpu(kwargs.get("device")):
-            kwargs = {**kwargs, "device": "cpu"}
-        return func(*args, **(kwargs or {}))
+def _run_on_the_cpu(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    name = getattr(func, "__name__", "")
+    if name in ("cuda", "pin_memory"):
+        return args[0]
+    if name in ("to", "_parse_to"):
+        args = ["cpu" if _is_gpu(each) else each for each in args[:2]] + list(args[2:])
+    if _is_gpu(kwargs.get("device")):
+        kwargs = {**kwargs, "device": "cpu"}
+    return func(*args, **kwargs)
 
 
 def _is_gpu(value: object) -> bool:
@@ -31,4 +29,4 @@ def install() -> None:
     vars(torch.cuda).update(types)
     for name in ("is_available", "synchronize", "set_device"):
         wrap(torch.cuda, name, lambda *_, **__: False)
-    private.enter_for_good(_OnTheCpu())
+    run_operations_with(_run_on_the_cpu)

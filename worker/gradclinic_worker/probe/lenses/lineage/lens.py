@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 from torch.optim import Optimizer
-from torch.overrides import TorchFunctionMode
 
 from gradclinic_worker.probe import failure, graph, private, values, variables
 from gradclinic_worker.probe.learning.signs import Signs
@@ -26,6 +25,7 @@ from gradclinic_worker.probe.lenses.lineage.recording import (
 from gradclinic_worker.probe.lenses.lineage.repeats import Repeats
 from gradclinic_worker.probe.lenses.lineage.steps import next_number
 from gradclinic_worker.probe.observer import BackwardCall, Observer
+from gradclinic_worker.probe.operation_mode import OperationMode, run_operations_with
 from gradclinic_worker.probe.patching import wrap
 from gradclinic_worker.probe.session import Session
 from gradclinic_worker.probe.sketch import draw
@@ -86,7 +86,7 @@ class LineageLens(Observer):
         if self._signs is not None:
             self._signs.start()
         private.enter_for_good(_Constructors(self))
-        private.enter_for_good(_Operations(self))
+        run_operations_with(self.run_operation)
         self._own_modes = private.count_dispatch_modes()
 
     def parameter_made(self, parameter: Tensor) -> None:
@@ -203,7 +203,7 @@ class LineageLens(Observer):
         run = thread.run
 
         def run_recorded() -> None:
-            with _Operations(self):
+            with OperationMode(self.run_operation):
                 run()
 
         thread.run = run_recorded  # type: ignore[method-assign]
@@ -285,15 +285,6 @@ def _unreached_inputs(args: Arguments, operands: list[Tensor]) -> list[int]:
         or torch.autograd.graph.get_gradient_edge(each).node not in reached
     ]
     return [index for index, each in enumerate(operands) if any(each is other for other in absent)]
-
-
-class _Operations(TorchFunctionMode):
-    def __init__(self, lens: LineageLens) -> None:
-        super().__init__()
-        self._lens = lens
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self._lens.run_operation(func, args, kwargs or {})
 
 
 class _Constructors(private.DispatchMode):

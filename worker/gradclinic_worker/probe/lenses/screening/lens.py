@@ -8,18 +8,18 @@ import os
 import sys
 import tokenize
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.overrides import TorchFunctionMode
 
 from gradclinic_worker.probe import private, script
 from gradclinic_worker.probe.lenses.screening.oddities import Oddities
 from gradclinic_worker.probe.observer import Observer
+from gradclinic_worker.probe.operation_mode import OperationMode
 from gradclinic_worker.probe.patching import wrap
 from gradclinic_worker.probe.session import Session
 from gradclinic_worker.probe.spots import WORK_FOLDER, Json, is_submitted
@@ -110,9 +110,9 @@ def _edited(form: dict[str, str], script_path: Path) -> Iterator[None]:
     os.chdir(WORK_FOLDER)
 
 
-class Watch(TorchFunctionMode):
+class Watch(OperationMode):
     def __init__(self, session: Session, most_backwards: int) -> None:
-        super().__init__()
+        super().__init__(self._run_operation)
         self.oddities = Oddities(session.code)
         self.operations = 0
         self.last_result: Tensor | None = None
@@ -120,13 +120,11 @@ class Watch(TorchFunctionMode):
         self.losses: list[float | None] = []
         self._most_backwards = most_backwards
 
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def _run_operation(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = getattr(func, "__name__", "")
         if len(self.losses) >= self._most_backwards:
             raise _SeenEnough
-        result = func(*args, **(kwargs or {}))
+        result = func(*args, **kwargs)
         self.operations += name != "__get__"
         if is_tensor(result):
             self.last_result = None if self.losses else result
@@ -135,7 +133,7 @@ class Watch(TorchFunctionMode):
             self.losses.append(next(map(_norm, tensors_in(args)), None))
         elif not private.in_function_transform():
             with contextlib.suppress(Exception):  # our look at it must not fail the script
-                self.oddities.see_operation(name, args, kwargs or {}, result)
+                self.oddities.see_operation(name, args, kwargs, result)
         return result
 
 
