@@ -13,7 +13,7 @@ from tests.probe.marks import line_of
 
 # It has the probe look at each early step, as to wait for the looks would make these timed tests.
 TRAINER = """\
-import gc, time, torch
+import copy, gc, time, torch
 from torch import nn
 session = next(o for o in gc.get_objects() if type(o).__name__ == "Session")
 skimmers = [each for each in session.observers if each.name == "skimming"]
@@ -84,7 +84,8 @@ def test_a_skimmed_run_keeps_its_counts_and_its_curve(launcher_for):
         ({"late": ONE_HIDDEN_BAD_GRADIENT}, False),
         ({"late": "model(x).sum().backward()"}, False),
         ({"late": "loss = loss.detach().requires_grad_()"}, False),
-        ({"late": "nn.Linear(1, 1)"}, False),
+        ({"late": "best = copy.deepcopy(model)"}, True),
+        ({"late": "model[2] = nn.Linear(16, 1) if step == 70 else model[2]"}, False),
         ({"clears_until": 60}, False),
     ],
 )

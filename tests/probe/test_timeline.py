@@ -248,7 +248,7 @@ def test_a_probe_that_has_spent_its_time_rests_and_a_replay_finds_the_origin(dia
     # The script ages the probe itself: to wait for that would make this a timed test.
     code = """
         import gc, time, torch
-        next(o for o in gc.get_objects() if type(o).__name__ == "Session")._busy_s += 999
+        next(o for o in gc.get_objects() if type(o).__name__ == "Session").busy_s += 999
         time.sleep(0.11)
         y = torch.ones(2, requires_grad=True).exp()  # here
         print(torch._C.is_anomaly_enabled(), y.grad_fn.metadata)

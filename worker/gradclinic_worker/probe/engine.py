@@ -111,6 +111,8 @@ class Engine:
         if torch.compiler.is_dynamo_compiling():
             return None
         self._stepping.add(id(optimizer))
+        if self.skimmer and id(optimizer) in self.skimmer.only_counted:
+            return None
         closure = kwargs.get("closure")
         if closure is None or type(optimizer).__name__ == "LBFGS":  # it calls it again and again
             return self._begin_update(optimizer)
@@ -125,7 +127,7 @@ class Engine:
 
     def _begin_update(self, optimizer: Optimizer) -> None:
         if self.skimmer:
-            self.skimmer.see_step_begin(optimizer)
+            self.skimmer.see_update(optimizer)
         elif not self.is_resting:
             self._session.notify("before_step", optimizer)
 
@@ -146,11 +148,11 @@ class Engine:
                 listener(optimizer)
 
     def _run_backward(self, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if self.skimmer:
+            return self.skimmer.run_backward(run, args, kwargs)
         session, thread = self._session, self._thread
         if session.is_busy_here:  # a lens is trying something out
             return run(*args, **kwargs)
-        if self.skimmer:
-            return self.skimmer.run_backward(run, args, kwargs)
         if session.is_in_child:
             session.shared_status.cells[CHILD_WENT_BACKWARD] = 1
         call = None if self.is_resting else session.aside(self._begin, args, kwargs)
@@ -193,7 +195,7 @@ class Engine:
         self.calls_by_stack[call.stack] += 1
         self._walk_if_affordable(call)
         self._session.tell("before_backward", call)
-        for node in call.walk.nodes if call.walk else ():
+        for node in call.walk.nodes if call.walk and self.walks_every_graph else ():
             if (origin := origin_of(node)) is not None:
                 origin.walked_by = call.index
         return call

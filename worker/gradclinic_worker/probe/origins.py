@@ -41,7 +41,7 @@ class Origin(list[str]):
     derived_from: tuple[str, Stack] | None
     """For a node that the engine made: the name and stack of the forward op behind it."""
     walked_by: int | None
-    """The last backward call whose graph had this node."""
+    """The last backward call whose graph had this node, if the engine walks every graph."""
     tally: object
     spot_tally: object
 

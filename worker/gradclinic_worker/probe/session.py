@@ -65,6 +65,7 @@ class Session:
         self.is_over = False
         """The facts are being written, or this is a child process that records none."""
         self.is_busy = False
+        self.busy_s = 0.0
         self.is_in_child = False
         self.records_next_fork = False
         """The child may become a rank, so it goes on recording."""
@@ -75,7 +76,6 @@ class Session:
         self._trace_fd = trace_fd
         self._lock = threading.RLock()
         self._busy_thread: int | None = None
-        self._busy_s = 0.0
         self._stop_is_due = False
         self._faults: list[str] = []
         self._exit = os._exit
@@ -110,16 +110,12 @@ class Session:
 
     @property
     def probe_cost_s(self) -> float:
-        return self._busy_s + self.lines.estimated_cost_s + self.origins.estimated_cost_s
+        return self.busy_s + self.lines.estimated_cost_s + self.origins.estimated_cost_s
 
     @property
     def probe_time_s(self) -> float:
         """What is given back to the script."""
         return self.probe_cost_s * _TIME_MARGIN
-
-    def count_time(self, spent_s: float) -> None:
-        """Of work that was not done aside. The script gets it back with the next that is."""
-        self._busy_s += spent_s
 
     def aside(self, work: Callable[..., Result], *args: Any) -> Result | None:
         """Do the probe's own work: untraced, unseen by modes, and with the collector paused."""
@@ -143,7 +139,7 @@ class Session:
                 if was_collecting:
                     gc.enable()
             if not was_busy:
-                self._busy_s += time.thread_time() - started
+                self.busy_s += time.thread_time() - started
                 self.shared_status.claim_time(self.probe_time_s)
         if was_busy:
             return result
@@ -183,7 +179,7 @@ class Session:
         if not self.is_recording:
             return
         self._stop_is_due, self.is_over, self.engine.skimmer = False, True, None
-        self._busy_s += self.time_budget_s  # the script is over, so this time is not its own
+        self.busy_s += self.time_budget_s  # the script is over, so this time is not its own
         self.shared_status.claim_time(self.probe_time_s)
         self.lines.stop()
         with memory_reserve():

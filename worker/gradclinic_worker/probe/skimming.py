@@ -19,7 +19,7 @@ from torch.optim import Optimizer
 
 from gradclinic_worker.probe import private
 from gradclinic_worker.probe.census import Census, gradients_of
-from gradclinic_worker.probe.learning.curves import CurveRecorder
+from gradclinic_worker.probe.learning.curves import Curve, CurveRecorder
 from gradclinic_worker.probe.memory import MemoryRecorder
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.running_loops import RunningLoops
@@ -43,6 +43,8 @@ _WATCH_EVERY_S = 0.2
 _WATCHED_CALLS = 3
 # A check that seems to take longer has waited for a core.
 _LONGEST_CHECK_S = 0.001
+# The hooks that lead to a check cannot be timed, and take about half as long as the check.
+_WITH_HOOKS = 1.5
 # Without one of these, a gradient that is not finite stays in the weights, where a census finds it.
 _HIDES_BAD_STEPS = re.compile(r"nan|finite|isinf|clamp|clip_grad_value")
 
@@ -54,6 +56,8 @@ class Skimmer(Observer):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
+        self.only_counted: dict[int, Curve] = {}
+        """By `id`, the optimizers whose next step is no point of their curve."""
         self._started_s = process_time()
         self._looks = 0
         self._next_look_s = 0.0
@@ -63,6 +67,7 @@ class Skimmer(Observer):
         """Each kind of backward call and of step that was traced in full."""
         self._witnesses: dict[Stack, weakref.ref[Tensor]] = {}
         """For each call, a leaf at the far end of its graph, which a bad gradient would reach."""
+        self._late_weights: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
         self._baseline: Census | None = None
         self._has_changed = False
         self._may_bring_new_work = False
@@ -140,7 +145,9 @@ class Skimmer(Observer):
     # ---- While it is skimmed. To work aside at every step would alone cost too much.
 
     def parameter_made(self, parameter: Tensor) -> None:
-        self._has_changed |= self._baseline is not None
+        """It matters only if it is trained, which a copy of the best model is not."""
+        if self._baseline is not None:
+            self._late_weights[id(parameter)] = parameter
 
     def optimizer_made(self, optimizer: Optimizer) -> None:
         self._has_changed |= self._baseline is not None
@@ -170,22 +177,24 @@ class Skimmer(Observer):
             session.aside(self._check_memory, True)
         return results
 
-    def see_step_begin(self, optimizer: Optimizer) -> None:
+    def see_update(self, optimizer: Optimizer) -> None:
         if self._curves.measures_update(optimizer):
             self.session.aside(self._curves.before_step, optimizer)
 
     def see_step(self, optimizer: Optimizer) -> None:
-        started_s = perf_counter()
-        self._steps[id(optimizer)] += 1
-        is_counted = self._curves.pass_step(optimizer)
-        self._count_time_since(started_s)
-        if not is_counted:
-            self.session.aside(self._curves.after_step, optimizer)
+        started_s, key = perf_counter(), id(optimizer)
+        self._steps[key] += 1
+        if (curve := self.only_counted.get(key)) is not None:
+            if self._curves.count_step(curve):
+                del self.only_counted[key]
+            self._count_time_since(started_s)
+        elif (curve := self.session.aside(self._curves.record_step, optimizer)) is not None:
+            self.only_counted[key] = curve
         if self._calls_to_watch:
             self.session.aside(self._watch_step, optimizer)
 
     def _count_time_since(self, started_s: float) -> None:
-        self.session.count_time(min(perf_counter() - started_s, _LONGEST_CHECK_S))
+        self.session.busy_s += _WITH_HOOKS * min(perf_counter() - started_s, _LONGEST_CHECK_S)
 
     def _has_bad_witness(self) -> bool:
         leaves = (each() for each in self._witnesses.values())
@@ -233,6 +242,7 @@ class Skimmer(Observer):
         more_bytes = new.size_bytes - old.size_bytes - _HARMLESS_BYTES
         return (
             new.non_finite_weights > old.non_finite_weights
+            or bool(gradients_of(list(self._late_weights.values())))
             or new.nodes > 2 * self._most_nodes + old.nodes
             or (more_bytes > 0 and new.storages > old.storages + _PASSING_STORAGES)
             or (is_after_backward and more_bytes > self._memory.most_bytes)

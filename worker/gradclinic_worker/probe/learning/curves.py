@@ -132,16 +132,20 @@ class CurveRecorder(Observer):
             self._after_loss(self._backward)
         return loss
 
-    def pass_step(self, optimizer: Optimizer) -> bool:
-        """Does the work of `after_step`, if that is only to count."""
-        curve, steps = self._curve_of(optimizer), self._steps
-        if curve is None or curve.is_due:
-            return False
+    def record_step(self, optimizer: Optimizer) -> Curve | None:
+        """Like `after_step`. Gives the curve, if `count_step` will do for its next step."""
+        self.after_step(optimizer)
+        curve = self._curve_of(optimizer)
+        return None if curve is None or curve.is_due else curve
+
+    def count_step(self, curve: Curve) -> bool:
+        """Whether the next step is a point."""
+        steps = self._steps
         if steps.losses:
             steps.losses.clear()
             curve.last_step = steps.count = steps.count + 1
             curve.steps += 1
-        return True
+        return curve.steps % curve.stride == 0
 
     def _after_loss(self, stack: Stack) -> None:
         self._backward = stack
