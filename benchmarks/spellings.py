@@ -27,9 +27,9 @@ def respelled(code: str) -> str:
     strings = [each for each in ast.walk(tree) if isinstance(each, ast.JoinedStr)]
     quoted = {node for each in strings for node in ast.walk(each)}
     calls = [each for each in ast.walk(tree) if isinstance(each, ast.Call) and each not in quoted]
-    breaks = {
-        (e.lineno, e.col_offset, b"\n") for call in calls for e in (*call.args, *call.keywords)
-    }
+    arguments: list[ast.expr | ast.keyword] = [each for call in calls for each in call.args]
+    arguments += [each for call in calls for each in call.keywords]
+    breaks = {(each.lineno, each.col_offset, b"\n") for each in arguments}
     ends = (each for each in calls if each.args or each.keywords)
     breaks |= {(each.end_lineno or 0, (each.end_col_offset or 0) - 1, b",\n") for each in ends}
     for line, column, added in sorted(breaks, reverse=True):

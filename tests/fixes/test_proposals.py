@@ -242,3 +242,13 @@ def test_the_zeros_of_a_rectifier_are_not_clamped_away(recorded):
     code = HEAD + "torch.tensor([-1.0, 1.0], requires_grad=True).relu().log().sum().backward()\n"
     finding = recorded(code, fix=True).findings[0]
     assert (finding.code, finding.fix) == ("nan-forward", None)
+
+
+def test_a_constant_column_is_not_divided_by_zero_in_numpy(recorded):
+    code = HEAD + (
+        "import numpy as np\n"
+        "rows = np.array([[1, 0], [1, 2]], dtype='float32')\n"
+        "rows = (rows - rows.mean(0)) / rows.std(0)\n"
+        "nn.Linear(2, 1)(torch.from_numpy(rows)).sum().backward()\n"
+    )
+    assert "/ (rows.std(0) + 1e-8)" in recorded(code, fix=True).findings[0].fix.code

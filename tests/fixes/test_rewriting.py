@@ -102,11 +102,6 @@ def edited(text, make_edits):
         ("E(n + 1)", lambda at: edits.WrapOperand(at("E(n + 1)"), 0, "{} + 2"), "E(n + 3)"),
         ("if c is None:\n    c = f()", lambda at: edits.Uncache(line(3)), "c = f()"),
         (
-            "def f(): return a, b, c",
-            lambda at: edits.SwapResults(line(2), 0, 2),
-            "def f(): return c, b, a",
-        ),
-        (
             "def f():\n    m.hook(g)\n    m(x)\n    return y",
             lambda at: edits.RemoveHook(line(3)),
             "def f():\n    handle = m.hook(g)\n    m(x)\n    handle.remove()\n    return y",
@@ -137,7 +132,7 @@ def edited(text, make_edits):
         ),
         ("a.f(); b()  # why", lambda at: edits.Replace(at("a.f()"), "a = 1"), "a = 1; b()  # why"),
         ("y = 2 * a", lambda at: edits.Replace(at("a"), "b + c"), "y = 2 * (b + c)"),
-        ("y = a / b", lambda at: edits.WrapDivisor(line(2), "{} + 1"), "y = a / (b + 1)"),
+        ("y = a / b", lambda at: edits.Wrap(at("b"), "{} + 1"), "y = a / (b + 1)"),
         ("S(a, b)", lambda at: edits.InsertArgument(at("b"), "c"), "S(a, c, b)"),
         (
             "w = torch.empty(3)",

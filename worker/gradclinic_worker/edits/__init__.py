@@ -8,7 +8,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, dataclass_transform
 
 from gradclinic_worker.edits.identities import Idioms
 from gradclinic_worker.model.location import Location, Span
@@ -27,8 +27,12 @@ class Expression(Protocol):
     def span(self) -> Span | None: ...
 
 
+@dataclass_transform(frozen_default=True)
 @dataclass(frozen=True)
 class Edit:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
     def as_json(self) -> dict[str, object]:
         """A place becomes its file, line and span. An `anchor` must be in the same file."""
         data: dict[str, object] = {
@@ -72,7 +76,6 @@ class Proposal:
     """Edits that are harder to read, and keep the forward values. It must act as they do."""
 
 
-@dataclass(frozen=True)
 class ToGpu(Edit):
     """The edit's template becomes a move to the script's own device, or to a tensor's."""
 
@@ -86,24 +89,20 @@ class ToGpu(Edit):
 # ---- Edits of an expression
 
 
-@dataclass(frozen=True)
 class ExpressionEdit(Edit):
     expression: Expression
 
 
-@dataclass(frozen=True)
 class Replace(ExpressionEdit):
     """Also for a statement that has no body."""
 
     code: str
 
 
-@dataclass(frozen=True)
 class Wrap(ExpressionEdit):
     template: str
 
 
-@dataclass(frozen=True)
 class WrapOperand(ExpressionEdit):
     """Of a call or an operator. The tensor whose method is called is operand 0."""
 
@@ -111,7 +110,6 @@ class WrapOperand(ExpressionEdit):
     template: str
 
 
-@dataclass(frozen=True)
 class GuardForBackward(ExpressionEdit):
     """Like `WrapOperand`, but a result that was not finite stays as it was."""
 
@@ -119,7 +117,6 @@ class GuardForBackward(ExpressionEdit):
     template: str
 
 
-@dataclass(frozen=True)
 class WrapArgument(ExpressionEdit):
     """`position` is where it stands if it is given without its keyword."""
 
@@ -128,29 +125,24 @@ class WrapArgument(ExpressionEdit):
     template: str
 
 
-@dataclass(frozen=True)
 class Unwrap(ExpressionEdit):
     """`x.item()`, `x.data` or `float(x)` becomes `x`."""
 
 
-@dataclass(frozen=True)
 class Recast(ExpressionEdit):
     """A call gives way to the template, filled with its operand 0."""
 
     template: str
 
 
-@dataclass(frozen=True)
 class OutOfPlace(ExpressionEdit):
     """A write in place makes a new tensor instead."""
 
 
-@dataclass(frozen=True)
 class UnderNewName(ExpressionEdit):
     """Like `OutOfPlace`, but the old name keeps the old tensor, whose `.grad` is read later."""
 
 
-@dataclass(frozen=True)
 class SetArgument(ExpressionEdit):
     """None removes it. `position` is where it stands if it is given without its keyword."""
 
@@ -159,75 +151,58 @@ class SetArgument(ExpressionEdit):
     position: int = -1
 
 
-@dataclass(frozen=True)
-class RenameKeyword(ExpressionEdit):
-    keyword: str
-    name: str
-
-
-@dataclass(frozen=True)
 class InsertArgument(ExpressionEdit):
     """Before the expression, in the call that it is an argument of."""
 
     value: str
 
 
-@dataclass(frozen=True)
 class RemoveArgument(ExpressionEdit):
     """The expression, from the call that it is an argument of."""
 
 
-@dataclass(frozen=True)
 class SwapOperands(ExpressionEdit):
     """The first two arguments of a call."""
 
 
-@dataclass(frozen=True)
 class RenameCallee(ExpressionEdit):
     """The last part of the name that is called: `torch.empty` can become `torch.zeros`."""
 
     name: str
 
 
-@dataclass(frozen=True)
 class BindInLambda(ExpressionEdit):
     """Gives the function that a call is handed these names as default arguments."""
 
     names: list[str]
 
 
-@dataclass(frozen=True)
 class AppendLayer(ExpressionEdit):
     """To the `Sequential` whose last layer the expression is."""
 
     value: str
 
 
-@dataclass(frozen=True)
 class MakeInConstructor(ExpressionEdit):
     """A layer that a method makes. `sizes` stand in for leading arguments that only it knows."""
 
     sizes: list[int]
 
 
-@dataclass(frozen=True)
 class StackItems(ExpressionEdit):
     """Of the list that a new tensor is made from."""
 
     function: Literal["stack", "cat"]
 
 
-@dataclass(frozen=True)
 class BackwardToGrad(ExpressionEdit):
     """`backward` becomes `torch.autograd.grad`."""
 
 
-@dataclass(frozen=True)
 class ClearReadGrad(ExpressionEdit):
     """Sets to None the `.grad` that is read after a backward."""
 
 
-@dataclass(frozen=True)
 class DifferentiateByWhole(ExpressionEdit):
     """`part` is where the slice was taken that `autograd.grad` is given."""
 
@@ -243,50 +218,42 @@ def drop_inplace(layer: LayerFact) -> Edit:
 # ---- Edits of the statement on a line
 
 
-@dataclass(frozen=True)
 class StatementEdit(Edit):
     at: Location
 
 
-@dataclass(frozen=True)
 class Insert(StatementEdit):
     side: Side
     statement: str
 
 
-@dataclass(frozen=True)
 class Move(StatementEdit):
     side: Side
     anchor: Location
 
 
-@dataclass(frozen=True)
 class Remove(StatementEdit):
     """Of a statement that has no body."""
 
 
-@dataclass(frozen=True)
 class ReplaceBlock(StatementEdit):
     """A statement with its whole body, such as an `if`, gives way to this one."""
 
     statement: str
 
 
-@dataclass(frozen=True)
 class AddParameter(StatementEdit):
     """To the function that is defined on the line. It gets the default `None`."""
 
     name: str
 
 
-@dataclass(frozen=True)
 class AfterGradients(StatementEdit):
     """Inserts it after the last statement of the block that makes or uses gradients."""
 
     statement: str
 
 
-@dataclass(frozen=True)
 class WrapName(StatementEdit):
     """Each place in the statement where the variable is read for its values."""
 
@@ -294,7 +261,6 @@ class WrapName(StatementEdit):
     template: str
 
 
-@dataclass(frozen=True)
 class WrapStored(StatementEdit):
     """What a statement appends, adds or assigns; or an item of that, such as `['loss']`."""
 
@@ -302,26 +268,16 @@ class WrapStored(StatementEdit):
     item: str = ""
 
 
-@dataclass(frozen=True)
-class WrapDivisor(StatementEdit):
-    """Of the statement's only division."""
-
-    template: str
-
-
-@dataclass(frozen=True)
 class Restate(StatementEdit):
     """Each idiom that the line takes part in gives way to its other form. See `identities.py`."""
 
     idioms: Idioms
 
 
-@dataclass(frozen=True)
 class WithoutGrad(StatementEdit):
     whole_loop: bool = False
 
 
-@dataclass(frozen=True)
 class TakeOutOfBranch(StatementEdit):
     """The `if` around it is split, so that it runs wherever `kept_tests` hold.
 
@@ -333,43 +289,36 @@ class TakeOutOfBranch(StatementEdit):
     with_inputs: bool
 
 
-@dataclass(frozen=True)
 class WithGrad(StatementEdit):
     """Takes away a `no_grad` block or decorator."""
 
 
-@dataclass(frozen=True)
 class MakeLeaf(StatementEdit):
     """What is done to a new tensor is done before it starts to require grad."""
 
 
-@dataclass(frozen=True)
 class MergeBackwards(StatementEdit):
     """Adds this loss to the one that goes backward at `anchor`."""
 
     anchor: Location
 
 
-@dataclass(frozen=True)
 class SaveOnContext(StatementEdit):
     """`ctx.name = tensor` becomes a part of `save_for_backward`."""
 
     name: str
 
 
-@dataclass(frozen=True)
 class CheckpointLoop(StatementEdit):
     """Each pass of the loop around this line is computed again in backward, and saves nothing."""
 
 
-@dataclass(frozen=True)
 class CheckpointLayers(StatementEdit):
     """Each of the `layers` of the module that the statement makes under this name."""
 
     name: str
 
 
-@dataclass(frozen=True)
 class Enclose(StatementEdit):
     """The statements from this one to `anchor` go into a `with` block."""
 
@@ -377,7 +326,6 @@ class Enclose(StatementEdit):
     manager: str
 
 
-@dataclass(frozen=True)
 class Accumulate(StatementEdit):
     """The statements from here to the backward at `anchor` run for each part of a batch."""
 
@@ -389,47 +337,32 @@ class Accumulate(StatementEdit):
     """The loss adds up its samples, and takes no mean."""
 
 
-@dataclass(frozen=True)
 class SumWithoutLoop(StatementEdit):
     """The loop around this line adds up linear terms, and gives way to one expression."""
 
 
-@dataclass(frozen=True)
 class InlineAttribute(StatementEdit):
     """What `self.name = ...` computes once is computed wherever the class reads it."""
 
 
-@dataclass(frozen=True)
 class StayInTorch(StatementEdit):
     """What is computed with NumPy or `math` from this line on is computed with torch."""
 
 
-@dataclass(frozen=True)
 class RemoveHook(StatementEdit):
     """At the end of the block that registers it."""
 
 
-@dataclass(frozen=True)
 class Uncache(StatementEdit):
     """Takes away the `if ... is None` around the line."""
 
 
-@dataclass(frozen=True)
 class UseVariable(StatementEdit):
     """After `y = x.clone()`, what read `x` reads `y`, as far as `anchor`."""
 
     anchor: Location
 
 
-@dataclass(frozen=True)
-class SwapResults(StatementEdit):
-    """Two items of a `return` change places."""
-
-    first: int
-    second: int
-
-
-@dataclass(frozen=True)
 class CloneReads(StatementEdit):
     """Each slice of that tensor which the line's block reads."""
 

@@ -108,14 +108,6 @@ def use_variable(script: Script, line: int, anchor: int) -> None:
         script.change(read, lambda _: cst.Name(name))
 
 
-def swap_results(script: Script, line: int, first: int, second: int) -> None:
-    results = expect(expect(script.action_at(line), cst.Return).value, cst.Tuple)
-    items = [each.value for each in results.elements]
-    require(max(first, second) < len(items))
-    script.change(items[first], lambda _: items[second])
-    script.change(items[second], lambda _: items[first])
-
-
 def make_leaf(script: Script, line: int) -> None:
     """What is done to a new tensor is done before it starts to require grad."""
     value = expect(script.action_at(line), cst.Assign).value

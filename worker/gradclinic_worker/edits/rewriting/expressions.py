@@ -123,16 +123,6 @@ def recast(script: Script, span: Span, template: str) -> None:
     script.change(call, lambda _: fill(template, script.changed(operands[0])))
 
 
-def wrap_divisor(script: Script, line: int, template: str) -> None:
-    divisions = [
-        node.right if isinstance(node, cst.BinaryOperation) else node.value
-        for node in descendants(script.action_at(line))
-        if isinstance(node, cst.BinaryOperation | cst.AugAssign)
-        and isinstance(node.operator, cst.Divide | cst.DivideAssign)
-    ]
-    wrap_node(script, only(divisions), template)
-
-
 def insert_argument(script: Script, span: Span, value: str) -> None:
     argument = expect(script.parent(script.at(span)), cst.Arg)
     call = expect(script.parent(argument), cst.Call)
@@ -170,12 +160,6 @@ def set_argument(
         index = names.index("retain_graph")
     require(index is not None or value is not None)
     script.change(call, lambda new: with_argument(new, index, keyword, value))
-
-
-def rename_keyword(script: Script, span: Span, keyword: str, name: str) -> None:
-    arguments = expect(script.at(span), cst.Call).args
-    given = only([each for each in arguments if keyword_of(each) == keyword])
-    script.change(given, lambda new: new.with_changes(keyword=cst.Name(name)))
 
 
 def with_argument(call: cst.Call, index: int | None, keyword: str, value: str | None) -> cst.Call:

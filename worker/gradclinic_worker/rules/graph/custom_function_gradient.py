@@ -76,7 +76,7 @@ def check(context: Context) -> Iterator[Problem]:
                     " Several gradients are wrong, so check the order in which they are returned."
                 )
                 first, second, *_ = sorted({each.index for each in wrong})
-                problem.proposals.insert(0, _swap(function, first, second))
+                problem.proposals[:0] = _swap(context, function, first, second)
             yield problem
 
 
@@ -159,12 +159,15 @@ def _parameters(context: Context, defined_at: Location) -> list[str]:
 
 def _swaps(context: Context, function: FunctionFact, index: int) -> list[Proposal]:
     others = [each for each in range(len(_inputs(context, function))) if each != index]
-    return [_swap(function, index, other) for other in others[:3]]
+    return [each for other in others[:3] for each in _swap(context, function, index, other)]
 
 
-def _swap(function: FunctionFact, first: int, second: int) -> Proposal:
-    edit = edits.SwapResults(function.returns_at, first, second)
-    return Proposal("Return the gradients in the order of the inputs", [edit])
+def _swap(context: Context, function: FunctionFact, one: int, other: int) -> list[Proposal]:
+    items = context.outline.statement_at(function.returns_at).value.parts("elts")
+    if max(one, other) >= len(items):
+        return []
+    changes = [edits.Replace(items[a], items[b].code) for a, b in ((one, other), (other, one))]
+    return [Proposal("Return the gradients in the order of the inputs", changes)]
 
 
 def _missing_factor(found: InputDerivatives) -> float | None:

@@ -55,7 +55,8 @@ def _wrong_signature(context: Context) -> Problem | None:
         )
         if new := _RENAMED.get(given.word):
             problem.title = f"`{given.word}` is now called `{new}`."
-            edit: edits.Edit = edits.RenameKeyword(given.parent, given.word, new)
+            renamed = given.parent.code_with({given: f"{new}={given.value.code}"})
+            edit: edits.Edit = edits.Replace(given.parent, renamed)
             problem.proposals = [Proposal("Use its new name", [edit])]
         return problem
     function = first(outline.find("def", name)) if name and name != "__init__" else None

@@ -282,8 +282,9 @@ def _proposals(context: Context, path: list[Step], cause: Step) -> list[Proposal
         edit: edits.Edit = edits.Replace(mask, "-1e9")
         return [Proposal("Mask with a large finite number", [edit])]
     for warning in context.warned_with(NUMPY_ZERO_BY_ZERO) if cause.verb in _ENTRIES else ():
-        edit = edits.WrapDivisor(warning.at, "{} + 1e-8")
-        return [Proposal("Keep the divisor above 0", [edit])]
+        divisions = context.outline.on_line(warning.at).find(None, "/")
+        edit = edits.Wrap(first(e.part("right") or e.value for e in divisions), "{} + 1e-8")
+        return [Proposal("Keep the divisor above 0", [edit])] * (len(divisions) == 1)
     is_zero = cause.operand_values[-1:] == ["0"]
     span = cause.operand_ranges[0] if cause.operand_ranges else None
     if span and span.low is not None and span.high is not None and cause.verb in _DOMAINS:
