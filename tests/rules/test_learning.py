@@ -1,5 +1,7 @@
 """A model that does not learn: the record, the experiment, and what has to stay quiet."""
 
+import textwrap
+
 import pytest
 
 from benchmarks.accuracy import cases_called
@@ -83,6 +85,14 @@ def test_a_second_name_for_the_best_model_gets_a_copy(recorded):
     )
     assert finding.fix.verified
     assert "best_model = deepcopy(model)" in finding.fix.code
+
+
+def test_a_second_name_is_found_in_a_function_that_is_given_the_model(recorded):
+    setup, loop = KEEPS_BEST.split(f"{NEW_MODEL}\n")
+    train = "def train(model, optimizer, lowest):\n" + textwrap.indent(loop, "    ")
+    main = f"def main():\n    {NEW_MODEL}\n    train(model, optimizer, lowest)\nmain()\n"
+    findings = recorded(setup + train + main).findings
+    assert [(each.severity, each.line) for each in findings] == [("warning", 15)]
 
 
 def test_a_second_name_is_only_a_note_if_the_last_epoch_is_the_best(recorded):

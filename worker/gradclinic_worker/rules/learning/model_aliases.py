@@ -37,10 +37,9 @@ def _is_trained_on(context: Context, store: Node) -> bool:
     """The loop trains one model. A search makes a new model and optimizer in each iteration."""
     outline, loop, model = context.outline, store.loop, store.value.name
     is_module = outline.calls("parameters", "train", "eval", on=model)
-    is_replaced = any(
-        each.is_stored and (loop.covers(each.at) or each.scope.word not in ("", store.scope.word))
-        for each in outline.uses(model)
-    )
+    stores = (each for each in outline.uses(model) if each.is_stored)
+    called = {each.word for each in loop.whole.calls() if each.word}
+    is_replaced = any(loop.covers(each.at) or each.scope.word in called for each in stores)
     return bool(is_module and not is_replaced) and any(
         any(map(loop.covers, each.step)) and not any(map(loop.covers, each.made))
         for each in context.run.training.optimizers
