@@ -95,6 +95,28 @@ def test_skimming_notices_what_could_lead_to_a_finding(launcher_for, change, is_
     assert trace.facts(SkimmingLens).stayed_steady == is_steady
 
 
+@pytest.mark.parametrize(
+    ("late", "is_steady"),
+    [
+        ("kept.append(torch.ones(300_000))", True),
+        ("step == 60 and kept.clear()", False),
+        ("pass", False),
+    ],
+)
+def test_a_leak_is_skimmed_and_must_go_on(launcher_for, late, is_steady):
+    # The script sets the clock, so that each step takes the same time, on any machine.
+    code = trainer(late).replace(
+        "    output =",
+        "    step < 60 and kept.append(torch.ones(300_000, requires_grad=True).exp())\n"
+        "    type(skimmers[0])._script_s = step / 8\n"
+        "    skimmers[0]._is_census_due = True\n"
+        "    output =",
+    )
+    _, trace = launcher_for(code).run(FIRST_PASS, limits_of(Options()))
+    assert "skimmed" in trace.facts(MemoryLens).gaps
+    assert trace.facts(SkimmingLens).stayed_steady == is_steady
+
+
 def test_a_late_fault_is_found_by_a_run_in_full(diagnose):
     code = trainer("loss = loss + (output * 0).sqrt().sum()")
     report = diagnose(code)

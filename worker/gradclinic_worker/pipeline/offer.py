@@ -27,12 +27,13 @@ def add_fix(report: Report, start: Trial, on_progress: Callable[[Progress], None
     message = f"Found {name_finding(finding)}. {finding.title}"
     on_progress(Progress(stage="fixing", message=message, findings=so_far))
 
-    if steps := shortening.enough_steps(run):
+    for steps in shortening.steps_to_try(run):
         on_progress(Progress(stage="fixing", message=f"Running the first {steps:,} steps"))
         short = Trial(Run(run.launcher.for_edit(run.project, steps=steps)))
         same = (p for p in short.problems if (p.code, p.at) == (problem.code, problem.at))
         if shown := next(same, None):
             start, problem = short, shown
+            break
 
     def announce(summary: str) -> None:
         on_progress(Progress(stage="fixing", message=f"Trying: {summary}"))

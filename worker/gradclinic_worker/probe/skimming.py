@@ -3,6 +3,8 @@
 While the probe *skims*, it follows no lines, nodes or allocations. It counts the steps, keeps the
 curves, and checks that nothing changes. If something does, it ends the run, which is then made
 again in full. So skimming never has to explain a fault, only to notice it.
+
+A steady leak is skimmed too, once the timeline has enough of it. Then the leak must go on.
 """
 
 import linecache
@@ -19,6 +21,7 @@ from torch.optim import Optimizer
 
 from gradclinic_worker.probe import private
 from gradclinic_worker.probe.census import Census, gradients_of
+from gradclinic_worker.probe.leak import Leak
 from gradclinic_worker.probe.learning.curves import Curve, CurveRecorder
 from gradclinic_worker.probe.memory import MemoryRecorder
 from gradclinic_worker.probe.observer import BackwardCall, Observer
@@ -30,6 +33,7 @@ from gradclinic_worker.probe.tensors import is_finite
 # The probe looks for steady training each time that it has used this share of its time budget.
 _LOOK_EVERY = 0.01
 _LOOKS_BEFORE_SKIMMING = 2
+_LOOKS_AT_A_LEAK = 15
 _LEAST_LOOK_S = 0.2
 _LEAST_BACKWARDS = 30
 # No rule reports less growth than this.
@@ -68,7 +72,11 @@ class Skimmer(Observer):
         self._witnesses: dict[Stack, weakref.ref[Tensor]] = {}
         """For each call, a leaf at the far end of its graph, which a bad gradient would reach."""
         self._late_weights: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        self._is_skimming = False
         self._baseline: Census | None = None
+        """None for a leak, as a census of it would take too long."""
+        self._leak = Leak()
+        self._looks_with_growth = 0
         self._has_changed = False
         self._may_bring_new_work = False
         self._loop_spots: set[int] = set()
@@ -100,11 +108,20 @@ class Skimmer(Observer):
         between_s = max(_LOOK_EVERY * session.time_budget_s, _LEAST_LOOK_S)
         self._next_look_s = session.probe_time_s + between_s
         has_grown = self._has_grown_since_last_look()
-        if has_grown or self._looks <= _LOOKS_BEFORE_SKIMMING or not self._is_all_steady():
+        self._leak.measure(self._script_s)
+        self._looks_with_growth = self._looks_with_growth + 1 if has_grown else 0
+        if has_grown:
+            is_long = self._looks_with_growth >= _LOOKS_AT_A_LEAK
+            is_ready = is_long and self._leak.lasts_until(session.time_budget_s)
+        else:
+            self._leak.forget()
+            is_ready = self._looks > _LOOKS_BEFORE_SKIMMING
+        if not (is_ready and self._is_all_steady()):
             return
         loops = RunningLoops(session)
         if self._last_look[0] > loops.share_done * session.time_budget_s:
             self._may_bring_new_work, self._loop_spots = loops.may_bring_new_work, loops.spots
+            self._baseline = None if has_grown else Census.take()
             self._begin()
 
     def after_step(self, optimizer: Optimizer) -> None:
@@ -113,7 +130,7 @@ class Skimmer(Observer):
     def _has_grown_since_last_look(self) -> bool:
         """Bytes may grow at a pace that adds up to little by the time limit."""
         session, (earlier_s, earlier_nodes, earlier_bytes) = self.session, self._last_look
-        script_s = process_time() - self._started_s - session.probe_cost_s
+        script_s = self._script_s
         nodes, size_bytes = self._most_nodes, self._memory.most_bytes
         self._last_look = script_s, nodes, size_bytes
         allowed_bytes = _HARMLESS_BYTES * max(script_s - earlier_s, 0) / session.time_budget_s
@@ -131,7 +148,7 @@ class Skimmer(Observer):
 
     def _begin(self) -> None:
         session = self.session
-        self._baseline = Census.take()
+        self._is_skimming = True
         text = "".join(
             line for name in session.code.first_spots for line in linecache.getlines(name)
         )
@@ -150,7 +167,7 @@ class Skimmer(Observer):
             self._late_weights[id(parameter)] = parameter
 
     def optimizer_made(self, optimizer: Optimizer) -> None:
-        self._has_changed |= self._baseline is not None
+        self._has_changed |= self._is_skimming
 
     def run_backward(self, run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         session = self.session
@@ -237,7 +254,11 @@ class Skimmer(Observer):
 
     def _differs_from_baseline(self, is_after_backward: bool) -> bool:
         """Between two backward calls, a few large tensors may be those of an evaluation."""
-        assert self._baseline is not None
+        if not (self._memory.is_steady() and self.session.lines.has_timer):
+            return True
+        if self._baseline is None:
+            self._leak.measure(self._script_s)
+            return False
         old, new = self._baseline, Census.take()
         more_bytes = new.size_bytes - old.size_bytes - _HARMLESS_BYTES
         return (
@@ -246,7 +267,6 @@ class Skimmer(Observer):
             or new.nodes > 2 * self._most_nodes + old.nodes
             or (more_bytes > 0 and new.storages > old.storages + _PASSING_STORAGES)
             or (is_after_backward and more_bytes > self._memory.most_bytes)
-            or not (self._memory.is_steady() and self.session.lines.has_timer)
         )
 
     def _give_up(self) -> NoReturn:
@@ -254,15 +274,19 @@ class Skimmer(Observer):
         self.session.stop()
 
     def before_facts(self) -> None:
-        if self._baseline is not None:
+        if self._is_skimming:
             self.session.tell("after_skimming", self._backwards, self._steps)
             if self._may_bring_new_work:
                 self._memory.new_work.note_skimmed(self.session.engine.backwards)
 
     def facts(self, error: BaseException | None) -> Json:
-        if self._baseline is None or self._has_changed:
+        if not self._is_skimming or self._has_changed or self._differs_from_baseline(False):
             return {"stayed_steady": False}
-        return {"stayed_steady": not self._differs_from_baseline(False)}
+        return {"stayed_steady": self._baseline is not None or self._leak.has_gone_on}
+
+    @property
+    def _script_s(self) -> float:
+        return process_time() - self._started_s - self.session.probe_cost_s
 
     @property
     def _most_nodes(self) -> int:

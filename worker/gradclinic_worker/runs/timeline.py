@@ -34,7 +34,7 @@ _CAVEATS: dict[Gap, str] = {
     "script-profiler": "Nothing was recorded while the script's own profiler ran.",
     "skimmed": (
         "The training repeated the same work, so the figures cover only its first part. After "
-        "that, gradclinic checked from time to time that its memory did not grow."
+        "that, gradclinic checked from time to time that its memory went on as before."
     ),
     "stopped": (
         "Recording stopped before the end, so that it would not use up the script's time. The "

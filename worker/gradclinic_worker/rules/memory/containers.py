@@ -27,7 +27,7 @@ def holds_unused_tensors(context: Context, holder: GrowingHolder) -> bool:
 
 def _has_levelled_off(context: Context, holder: GrowingHolder) -> bool:
     facts = context.run.memory_facts
-    return "stopped" not in facts.gaps and any(
+    return not context.run.memory.is_cut_short and any(
         each.at == holder.climb and holder.climb_hits > _LEVEL_AFTER * each.last_hit + 1
         for each in facts.byte_climbs
     )
