@@ -34,6 +34,8 @@ from gradclinic_worker.probe.tensors import is_finite
 _LOOK_EVERY = 0.01
 _LOOKS_BEFORE_SKIMMING = 2
 _LOOKS_AT_A_LEAK = 15
+# Work that is still to come makes the audit long, so it is worth a wait to see it in full.
+_LOOKS_FOR_NEW_WORK = 7
 _LEAST_LOOK_S = 0.2
 _LEAST_BACKWARDS = 30
 # No rule reports less growth than this.
@@ -119,7 +121,8 @@ class Skimmer(Observer):
         if not (is_ready and self._is_all_steady()):
             return
         loops = RunningLoops(session)
-        if self._last_look[0] > loops.share_done * session.time_budget_s:
+        is_waiting = loops.may_bring_new_work and self._looks <= _LOOKS_FOR_NEW_WORK
+        if not is_waiting and self._last_look[0] > loops.share_done * session.time_budget_s:
             self._may_bring_new_work, self._loop_spots = loops.may_bring_new_work, loops.spots
             self._baseline = None if has_grown else Census.take()
             self._begin()
