@@ -166,7 +166,7 @@ class Skimmer(Observer):
 
     def parameter_made(self, parameter: Tensor) -> None:
         """It matters only if it is trained, which a copy of the best model is not."""
-        if self._baseline is not None:
+        if self._is_skimming:
             self._late_weights[id(parameter)] = parameter
 
     def optimizer_made(self, optimizer: Optimizer) -> None:
@@ -259,14 +259,15 @@ class Skimmer(Observer):
         """Between two backward calls, a few large tensors may be those of an evaluation."""
         if not (self._memory.is_steady() and self.session.lines.has_timer):
             return True
+        if gradients_of(list(self._late_weights.values())):
+            return True
         if self._baseline is None:
             self._leak.measure(self._script_s)
-            return False
+            return self._has_bad_witness()
         old, new = self._baseline, Census.take()
         more_bytes = new.size_bytes - old.size_bytes - _HARMLESS_BYTES
         return (
             new.non_finite_weights > old.non_finite_weights
-            or bool(gradients_of(list(self._late_weights.values())))
             or new.nodes > 2 * self._most_nodes + old.nodes
             or (more_bytes > 0 and new.storages > old.storages + _PASSING_STORAGES)
             or (is_after_backward and more_bytes > self._memory.most_bytes)
