@@ -22,7 +22,7 @@ class _WarmSandboxes:
 
     def forget(self) -> None:
         self._lock = threading.Lock()
-        self._by_card: dict[Path | None, Sandbox] = {}
+        self._by_gpu_file: dict[Path | None, Sandbox] = {}
 
     def diagnose(
         self,
@@ -31,9 +31,9 @@ class _WarmSandboxes:
         on_progress: Callable[[Progress], None],
         is_cancelled: Callable[[], bool],
     ) -> Report:
-        card = gpus.find_cards()[0] if submission.options.device == "cuda" else None
+        gpu_file = gpus.find_files()[0] if submission.options.device == "cuda" else None
         with self._lock:
-            sandbox = self._by_card.setdefault(card, Sandbox(card=card))
+            sandbox = self._by_gpu_file.setdefault(gpu_file, Sandbox(gpu_file=gpu_file))
             sandbox.show(view)
             try:
                 return diagnosis.diagnose(submission, sandbox, on_progress, is_cancelled)

@@ -7,6 +7,6 @@ from gradclinic_worker.sandbox import gpus
 @pytest.fixture(scope="session", autouse=True)
 def card():
     try:
-        return gpus.find_cards()[0]
+        return gpus.find_files()[0]
     except DeviceUnavailableError as error:
         pytest.skip(str(error))

@@ -22,7 +22,7 @@ LOADER = """
 
 @pytest.fixture(scope="module", params=["namespaces", "single-use"])
 def confined(request, card):
-    with Sandbox(request.param, preload=False, card=card) as started:
+    with Sandbox(request.param, preload=False, gpu_file=card) as started:
         yield started
 
 

@@ -29,7 +29,7 @@ def cards(open_folder, monkeypatch):
 
 @pytest.mark.parametrize("tier", ["namespaces", "single-use"])
 def test_a_job_has_one_card_and_what_the_driver_needs(tier, cards):
-    with Sandbox(tier, preload=False, card=cards[1]) as sandbox:  # it has tried the canaries
+    with Sandbox(tier, preload=False, gpu_file=cards[1]) as sandbox:  # it has tried the canaries
         result = sandbox.run(snippet(LOOK), Limits(PATIENCE_S, 64 * MB, uses_gpu=True))
         devices, variables, shared_memory, thread_name, has_no_data_limit = said(result)
         assert devices == {f"/dev/{name}": name for name in ("nvidia2", *gpus.SHARED_DEVICES)}
@@ -42,33 +42,33 @@ def test_a_job_has_one_card_and_what_the_driver_needs(tier, cards):
 
 def test_the_weaker_tier_gets_no_card(cards):
     with pytest.raises(SandboxUnavailableError, match="A GPU needs bubblewrap"):
-        Sandbox("landlock", preload=False, card=cards[0]).start()
+        Sandbox("landlock", preload=False, gpu_file=cards[0]).start()
 
 
 def test_the_operator_chooses_among_the_cards(cards, monkeypatch):
-    assert gpus.find_cards() == cards
+    assert gpus.find_files() == cards
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     with pytest.raises(DeviceUnavailableError, match="Name the GPUs in GRADCLINIC_GPUS"):
-        gpus.find_cards()
+        gpus.find_files()
     monkeypatch.setenv(gpus.VARIABLE, "10, 0,10")
-    assert gpus.find_cards() == [cards[2], cards[0]]
+    assert gpus.find_files() == [cards[2], cards[0]]
 
 
 @pytest.mark.parametrize("numbers", ["1", "ctl", "0,", "-uvm"])
 def test_a_card_that_is_not_there_is_refused(cards, monkeypatch, numbers):
     monkeypatch.setenv(gpus.VARIABLE, numbers)
     with pytest.raises(DeviceUnavailableError, match="no such GPU"):
-        gpus.find_cards()
+        gpus.find_files()
 
 
 def test_missing_devices_get_their_remedies(cards):
     cards[0].with_name("nvidia-uvm").unlink()
     with pytest.raises(DeviceUnavailableError, match="nvidia-modprobe"):
-        gpus.find_cards()
+        gpus.find_files()
     for card in cards:
         card.unlink()
     with pytest.raises(DeviceUnavailableError, match="has no NVIDIA GPU"):
-        gpus.find_cards()
+        gpus.find_files()
 
 
 def test_a_container_whose_proc_is_covered_gets_its_remedy(tmp_path, monkeypatch):

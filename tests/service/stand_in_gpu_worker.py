@@ -14,8 +14,8 @@ from gradclinic_worker.sandbox import Gpu, Runtime, gpus
 
 
 class PassingSandbox:
-    def __init__(self, card):
-        self.runtime = Runtime("3", "2", {}, gpu=card and Gpu(card.name, 2**33))
+    def __init__(self, gpu_file):
+        self.runtime = Runtime("3", "2", {}, gpu=gpu_file and Gpu(gpu_file.name, 2**33))
 
     def start(self):
         pass

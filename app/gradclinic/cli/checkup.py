@@ -61,7 +61,7 @@ def _check_sandbox() -> Iterator[Result]:
 
 def _check_gpu() -> Result:
     try:
-        with Sandbox(card=gpus.find_cards()[0]) as sandbox:
+        with Sandbox(gpu_file=gpus.find_files()[0]) as sandbox:
             return _check_device(sandbox, "cuda")
     except (DeviceUnavailableError, SandboxUnavailableError, SandboxLostError) as error:
         return Result("CUDA", "limited", str(error))

@@ -331,11 +331,11 @@ function operations.beat(slot, node_json, lifetime_ms)
   call('SET', key('slot', slot), node_json, 'PX', lifetime_ms)
 end
 
--- Returns 0 while another worker has the card.
-function operations.hold_card(card, node, lease_ms)
-  if (call('GET', key('card', card)) or node) ~= node then return 0 end
-  call('DEL', key('card', card))
-  if tonumber(lease_ms) > 0 then call('SET', key('card', card), node, 'PX', lease_ms) end
+-- Returns 0 while another worker has the GPU.
+function operations.hold_gpu(gpu, node, lease_ms)
+  if (call('GET', key('card', gpu)) or node) ~= node then return 0 end
+  call('DEL', key('card', gpu))
+  if tonumber(lease_ms) > 0 then call('SET', key('card', gpu), node, 'PX', lease_ms) end
   return 1
 end
 

@@ -79,12 +79,12 @@ class JobQueue:
     def slots(self) -> list[Node]:
         return [Node.model_validate_json(slot) for slot in self._run("slots")]
 
-    def hold_card(self, card: str, node_name: str) -> bool:
+    def hold_gpu(self, gpu: str, node_name: str) -> bool:
         """Take or keep a GPU for one lease. False while another worker has it."""
-        return bool(self._run("hold_card", card, node_name, self._lease_ms))
+        return bool(self._run("hold_gpu", gpu, node_name, self._lease_ms))
 
-    def release_card(self, card: str, node_name: str) -> None:
-        self._run("hold_card", card, node_name, 0)
+    def release_gpu(self, gpu: str, node_name: str) -> None:
+        self._run("hold_gpu", gpu, node_name, 0)
 
     def leave(self, slot: str) -> None:
         self._run("leave", slot)

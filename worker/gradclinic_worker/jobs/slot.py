@@ -46,7 +46,7 @@ class Slot:
         node_name: str,
         lease_s: float,
         give_up: Callable[[str], None],
-        card: GpuLock | None,
+        gpu_lock: GpuLock | None,
     ) -> None:
         """`give_up` is called with the reason if the sandbox cannot be set up."""
         self._queue = queue
@@ -55,20 +55,20 @@ class Slot:
         self._beat_s = min(lease_s / 4, LONGEST_BEAT_S)
         self._give_up = give_up
         self._sandbox = sandbox
-        self._card = card
+        self._gpu_lock = gpu_lock
         self._closed = threading.Event()
 
     def start(self) -> None:
         """Return at once: Celery gives a new process less time than torch takes to load."""
-        if self._card:
-            self._card.start(self._give_up)
+        if self._gpu_lock:
+            self._gpu_lock.start(self._give_up)
         threading.Thread(target=self._beat_and_sweep, name="heartbeat", daemon=True).start()
 
     def leave(self) -> None:
         """The process is about to end, and the sandbox ends with it."""
         self._closed.set()
-        if self._card:
-            self._card.release()
+        if self._gpu_lock:
+            self._gpu_lock.release()
         with suppress(RedisError):
             self._queue.leave(self._name)
 
@@ -119,7 +119,7 @@ class Slot:
             log.info("job done" if stored else "job had ended already", extra=about)
 
     def _boot(self) -> bool:
-        if self._card and not self._card.wait():
+        if self._gpu_lock and not self._gpu_lock.wait():
             return False
         try:
             # Twice, since a fork server that is killed as it boots says nothing of the machine.

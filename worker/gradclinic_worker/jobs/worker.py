@@ -42,9 +42,9 @@ def run_worker(redis_url: str, settings: Settings, slots: int | None, device: De
 
     By default there is a slot for each core, or for each GPU, which never has more than one.
     """
-    cards = gpus.find_cards()[:slots] if device == "cuda" else []
-    for card in cards:
-        gpus.reserve(card)
+    gpu_files = gpus.find_files()[:slots] if device == "cuda" else []
+    for gpu_file in gpu_files:
+        gpus.reserve(gpu_file)
     # Celery lets these override its configuration, and they belong to some other application.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
@@ -54,7 +54,7 @@ def run_worker(redis_url: str, settings: Settings, slots: int | None, device: De
     if settings.is_shared:
         os.environ[tiers.VARIABLE] = tiers.for_strangers()
 
-    node = _Node(redis_url, settings, cards)
+    node = _Node(redis_url, settings, gpu_files)
     app = _celery_app(redis_url, settings)
     app.task(name=TASK_NAME)(node.run_next)
     signals.setup_logging.connect(_keep_our_logging)
@@ -65,7 +65,7 @@ def run_worker(redis_url: str, settings: Settings, slots: int | None, device: De
         hostname=node.name,
         pool_cls="prefork",
         consumer_cls=_PromptConsumer,
-        concurrency=len(cards) or slots or len(os.sched_getaffinity(0)),
+        concurrency=len(gpu_files) or slots or len(os.sched_getaffinity(0)),
         queues=[key("tickets", device)],
         quiet=True,
         redirect_stdouts=False,
@@ -84,21 +84,23 @@ class _Node:
 
     _slot: Slot
 
-    def __init__(self, redis_url: str, settings: Settings, cards: list[Path]) -> None:
+    def __init__(self, redis_url: str, settings: Settings, gpu_files: list[Path]) -> None:
         self.name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         self._redis_url = redis_url
         self._settings = settings
-        self._cards = cards
+        self._gpu_files = gpu_files
         self._main_pid = os.getpid()
         self._reasons, self._reasons_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
 
     def open_slot(self, **_: object) -> None:
         queue = JobQueue(connect(self._redis_url), self._settings)
         # No two processes of the pool have the same index, and one that dies hands its own on.
-        card = self._cards[current_process_index(base=0)] if self._cards else None
+        gpu_file = self._gpu_files[current_process_index(base=0)] if self._gpu_files else None
         lease_s = self._settings.lease_s
-        hold = GpuLock(queue, card, self.name, lease_s) if card else None
-        self._slot = Slot(queue, Sandbox(card=card), self.name, lease_s, self._give_up, hold)
+        hold = GpuLock(queue, gpu_file, self.name, lease_s) if gpu_file else None
+        self._slot = Slot(
+            queue, Sandbox(gpu_file=gpu_file), self.name, lease_s, self._give_up, hold
+        )
         gc.freeze()  # else every few jobs one waits while the collector visits all modules
         self._slot.start()
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from gradclinic_worker.catalog.details import GPU_IS_FULL
 from gradclinic_worker.model.submission import Options
-from gradclinic_worker.runs.ranks import cards_for
+from gradclinic_worker.runs.ranks import gpus_for
 from gradclinic_worker.sandbox import Gpu
 from gradclinic_worker.source.cuda_use import (
     asks_for_cuda,
@@ -41,7 +41,7 @@ class Device:
         cap_bytes = options.gpu_memory_mb and options.gpu_memory_mb * 2**20
         # Only emulation can stand in for Apple's GPU.
         needs_mps = named == {"mps"} or (wants_mps and not wants_cuda)
-        if cards_for(project, options) > 1:  # a job has one real GPU at most
+        if gpus_for(project, options) > 1:  # a job has one real GPU at most
             return cls("emulated", is_offered, cap_bytes=cap_bytes, is_for_ranks=True)
         if gpu is not None and is_offered and not needs_mps:
             return cls("real", gpu=gpu, cap_bytes=cap_bytes)

@@ -47,7 +47,7 @@ def name_ranks(ranks: Iterable[int]) -> str:
     return f"rank{'s' * (len(names) > 1)} {listed(names, most=MAX_PROCESSES)}"
 
 
-def cards_for(project: Project, options: Options) -> int:
+def gpus_for(project: Project, options: Options) -> int:
     """Emulated GPUs. A script often starts one rank for each that it finds."""
     return options.processes if options.processes > 1 else 1 + may_start_ranks(project.imported)
 
@@ -104,10 +104,10 @@ class Processes:
         if not self.is_distributed:
             return {}
         options = self._options
-        cards = cards_for(self._project, options)
+        gpus = gpus_for(self._project, options)
         settings: dict[str, object] = {"seed": options.seed, "processes": options.processes}
         recorders: dict[str, dict[str, object]] = {"replicas": {}, "rank_weights": {}}
-        return {"ranks": settings | {"cards": cards}, **(recorders if is_first_pass else {})}
+        return {"ranks": settings | {"gpus": gpus}, **(recorders if is_first_pass else {})}
 
     def result_of(
         self, process: Process | None, request: Mapping[str, object], run: Callable[[], RunResult]

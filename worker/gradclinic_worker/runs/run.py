@@ -173,13 +173,13 @@ class Run:
     @property
     def memory_limit_bytes(self) -> int:
         """The limit that the script met, or was heading for: the GPU's or the host's."""
-        card_bytes, host_bytes = self.device.capacity_bytes, self.limits.memory_bytes
-        if card_bytes is None or not self.is_on_gpu:
+        gpu_bytes, host_bytes = self.device.capacity_bytes, self.limits.memory_bytes
+        if gpu_bytes is None or not self.is_on_gpu:
             return host_bytes
         if self.outcome == "out-of-memory":
-            return card_bytes if self.device.is_filled_by(self.error) else host_bytes
+            return gpu_bytes if self.device.is_filled_by(self.error) else host_bytes
         # An emulated GPU's tensors take the host's memory too.
-        return card_bytes if self.device.kind == "real" else min(card_bytes, host_bytes)
+        return gpu_bytes if self.device.kind == "real" else min(gpu_bytes, host_bytes)
 
     def share_of(self, duration_s: float) -> float:
         """The part of the first pass that took this long."""

@@ -61,12 +61,12 @@ def _command(host: Installation, options: Sequence[str]) -> list[str]:
 
     command += ["--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000"]
     command += ["--hostname", "sandbox", "--chdir", "/", "--proc", "/proc"]
-    for path in SYSTEM_PATHS + (DRIVER_PATHS if host.card else ()):
+    for path in SYSTEM_PATHS + (DRIVER_PATHS if host.gpu_file else ()):
         command += ["--ro-bind-try", path, path]
     for target, source in mounts.items():
         command += ["--ro-bind", str(source), str(target)]
     command += [*shown, *exposure.link_options()]
-    for name, device in _devices(host.card).items():
+    for name, device in _devices(host.gpu_file).items():
         command += ["--dev-bind", device, name]
     command += ["--symlink", "/proc/self/fd", "/dev/fd"]
     for fd, name in enumerate(_STREAMS):
@@ -77,11 +77,13 @@ def _command(host: Installation, options: Sequence[str]) -> list[str]:
     return [*command, *inside.fork_server_command()]
 
 
-def _devices(card: Path | None) -> dict[str, str]:
+def _devices(gpu_file: Path | None) -> dict[str, str]:
     """CUDA takes the GPUs whose files it can open for all that there are."""
-    if card is None:
+    if gpu_file is None:
         return _DEVICES
-    drivers = {f"/dev/{name}": str(card.with_name(name)) for name in (card.name, *SHARED_DEVICES)}
+    drivers = {
+        f"/dev/{name}": str(gpu_file.with_name(name)) for name in (gpu_file.name, *SHARED_DEVICES)
+    }
     # The driver maps shared memory, which the warden then counts.
     return {**_DEVICES, **drivers, "/dev/zero": "/dev/zero"}
 
@@ -104,7 +106,7 @@ def _relocate(host: Installation) -> tuple[Installation, Mounts]:
         home=_PYTHON_HOME,
         site_folders=site_folders,
         package=_PACKAGE_ROOT / host.package.name,
-        card=host.card,
+        gpu_file=host.gpu_file,
     )
     return inside, {**mounts, inside.interpreter: host.interpreter, inside.package: host.package}
 

@@ -76,19 +76,19 @@ class Installation:
     site_folders: list[Path]
     package: Path
     """This package's own folder, without the checkout around it."""
-    card: Path | None = None
+    gpu_file: Path | None = None
     """The device file of the one GPU that scripts may use."""
     exposure: "Exposure | None" = None
     """What a user has let scripts on their own machine read."""
 
     @classmethod
-    def find(cls, card: Path | None = None) -> Self:
+    def find(cls, gpu_file: Path | None = None) -> Self:
         return cls(
             interpreter=Path(sys.executable).resolve(),
             home=Path(sys.base_prefix).resolve(),
             site_folders=_site_folders(),
             package=Path(__file__).resolve().parents[1],
-            card=card,
+            gpu_file=gpu_file,
         )
 
     @property
@@ -101,11 +101,11 @@ class Installation:
         return [self.interpreter, *self.library_folders, *self.site_folders, self.package]
 
     def environment(self) -> dict[str, str]:
-        libraries = [str(self.home / "lib"), *([_MOUNTED_DRIVER] if self.card else [])]
+        libraries = [str(self.home / "lib"), *([_MOUNTED_DRIVER] if self.gpu_file else [])]
         return {
             **{name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ},
             **_ENVIRONMENT,
-            **(_WITH_A_GPU if self.card else {}),
+            **(_WITH_A_GPU if self.gpu_file else {}),
             "PATH": str(self.interpreter.parent),
             "PYTHONHOME": str(self.home),
             "PYTHONPATH": ":".join(map(str, [self.package.parent, *self.site_folders])),

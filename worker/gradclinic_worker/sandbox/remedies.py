@@ -87,14 +87,14 @@ def failure_from(printed: str) -> SandboxUnavailableError:
     return SandboxUnavailableError(f"The sandbox cannot start: {reason}\n{remedy}")
 
 
-def gpu_failure_from(card: Path, printed: str) -> SandboxUnavailableError:
+def gpu_failure_from(gpu_file: Path, printed: str) -> SandboxUnavailableError:
     """No refusal of a tier: the next one has the same driver and the same policy."""
     reason = (printed.strip().splitlines() or ["it ended without a message"])[-1][
         :_SHOWN_CHARACTERS
     ]
     known = (remedy for pattern, remedy in _GPU_REMEDIES.items() if re.search(pattern, reason))
     return SandboxUnavailableError(
-        f"The GPU {card} failed its self-test: {reason}\n{next(known, _GPU_ELSEWHERE)}"
+        f"The GPU {gpu_file} failed its self-test: {reason}\n{next(known, _GPU_ELSEWHERE)}"
     )
 
 

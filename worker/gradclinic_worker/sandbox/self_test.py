@@ -38,13 +38,13 @@ def run(supply: Supply, with_probe: bool) -> None:
         raise failure_from(result.stderr)
 
 
-def try_gpu(supply: Supply, card: Path) -> Gpu:
+def try_gpu(supply: Supply, gpu_file: Path) -> Gpu:
     """In a job's own confinement, so that whatever the policy keeps from the driver shows now."""
     result = supply.run(GPU_REQUEST, GPU_LIMITS, lambda: False)
     if result.exit_code == 0:
         return Gpu(**json.loads(result.trace))
     if result.killed_for:
-        raise gpu_failure_from(card, f"it ran out of {result.killed_for}")
+        raise gpu_failure_from(gpu_file, f"it ran out of {result.killed_for}")
     raise gpu_failure_from(
-        card, f"it died of signal {result.signal}" if result.signal else result.stderr
+        gpu_file, f"it died of signal {result.signal}" if result.signal else result.stderr
     )

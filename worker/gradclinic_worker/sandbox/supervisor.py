@@ -44,16 +44,16 @@ class Sandbox:
     """Safe to share between threads. On a GPU and on the weaker tiers, runs take turns."""
 
     def __init__(
-        self, tiers: str | None = None, *, preload: bool = True, card: Path | None = None
+        self, tiers: str | None = None, *, preload: bool = True, gpu_file: Path | None = None
     ) -> None:
         """`tiers` overrides GRADCLINIC_SANDBOX.
 
         Without `preload` the sandbox starts at once, and each run that needs torch loads it.
-        `card` is the device file of a GPU for scripts to use.
+        `gpu_file` is the device file of a GPU for scripts to use.
         """
         self._tiers = tiers
         self._preload = preload
-        self._card = card
+        self._gpu_file = gpu_file
         self._view = View()
         self._exposure = Exposure()
         self._lock = threading.RLock()
@@ -99,7 +99,7 @@ class Sandbox:
             if self.is_running:
                 return
             self.close()
-            host = replace(Installation.find(self._card), exposure=self._exposure)
+            host = replace(Installation.find(self._gpu_file), exposure=self._exposure)
             if os.geteuid() == 0:
                 host.require_readable_by_all()
             if self._tier is None:
@@ -137,7 +137,7 @@ class Sandbox:
 
     @property
     def _lets_runs_overlap(self) -> bool:
-        return self._tier is not None and self._tier.lets_runs_overlap and self._card is None
+        return self._tier is not None and self._tier.lets_runs_overlap and self._gpu_file is None
 
     def close(self) -> None:
         with self._lock:
@@ -160,11 +160,11 @@ class Sandbox:
         raise SandboxUnavailableError(f"The sandbox cannot start.\n{explain_refusals(refusals)}")
 
     def _boot(self, tier: Tier, host: Installation) -> Runtime:
-        if host.card and not tier.offers_gpu:
+        if host.gpu_file and not tier.offers_gpu:
             raise TierRefusedError("it has no policy for a GPU", "A GPU needs bubblewrap.")
         command = tier.command(host)
         settings: dict[str, object] = {"tier": tier.name, "preload": self._preload}
-        settings["has_gpu"] = host.card is not None
+        settings["has_gpu"] = host.gpu_file is not None
         if tier.name == "landlock":
             settings["readable"] = [
                 *SYSTEM_PATHS,
@@ -180,8 +180,8 @@ class Sandbox:
                 **supply.await_greeting(), tier=tier.label, run_start_s=supply.run_start_s
             )
             self_test.run(supply, with_probe=self._preload)
-            if host.card and self._preload:
-                runtime = replace(runtime, gpu=self_test.try_gpu(supply, host.card))
+            if host.gpu_file and self._preload:
+                runtime = replace(runtime, gpu=self_test.try_gpu(supply, host.gpu_file))
         except BaseException:
             self.close()
             raise

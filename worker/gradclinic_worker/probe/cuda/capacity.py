@@ -1,4 +1,4 @@
-"""Makes an emulated card run out of memory.
+"""Makes an emulated GPU run out of memory.
 
 The CPU has served an operation by the time its allocations are known. So the error is raised as
 the operation ends, and its results are dropped.
@@ -35,7 +35,7 @@ class Capacity:
             self._check()
 
     def after_failure(self, error: RuntimeError) -> None:
-        """The card may have been full first, or too small for a block that the host refused."""
+        """The GPU may have been full first, or too small for a block that the host refused."""
         self._check()
         asked = _HOST_REFUSED.search(str(error))
         if asked and int(asked[1]) > self._usage.room_bytes:

@@ -32,7 +32,7 @@ def install(mode: Operations) -> None:
     _data_loaders()
     _compilers(mode)
     _callbacks(mode)
-    wrap(DataParallel, "__init__", _data_parallel_on_one_card)
+    wrap(DataParallel, "__init__", _data_parallel_on_one_gpu)
     wrap(DataParallel, "scatter", lambda _, self, args, kwargs, ids: _scatter(args, kwargs))
     wrap(torch.backends.cudnn, "is_acceptable", lambda *_: False)
     wrap(warnings, "showwarning", _show_at_caller)
@@ -127,25 +127,25 @@ def _callbacks(mode: Operations) -> None:
     wrap(*private.ENGINE_ENTRY, mode.run_engine)
 
 
-def _data_parallel_on_one_card(
+def _data_parallel_on_one_gpu(
     init: Function, wrapper: Any, module: Any, device_ids: Any = None, *args: Any, **kwargs: Any
 ) -> None:
-    if labels.cards.count > 1:  # they are there for ranks, and all stand for one
-        device_ids = [labels.cards.own.index]
+    if labels.gpus.count > 1:  # they are there for ranks, and all stand for one
+        device_ids = [labels.gpus.own.index]
     if device_ids is not None and len(device_ids) > 1:
         raise CudaEmulationLimit("DataParallel over several GPUs")
     init(wrapper, module, device_ids, *args, **kwargs)
 
 
 def _scatter(args: Any, kwargs: Any) -> tuple[Any, Any]:
-    return (_on_card(args),), (_on_card(kwargs or {}),)
+    return (_on_gpu(args),), (_on_gpu(kwargs or {}),)
 
 
-def _on_card(value: Any) -> Any:
+def _on_gpu(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _on_card(each) for key, each in value.items()}
+        return {key: _on_gpu(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        items = map(_on_card, value)
+        items = map(_on_gpu, value)
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     return value.cuda() if isinstance(value, Tensor) else value
 

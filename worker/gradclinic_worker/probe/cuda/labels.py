@@ -25,13 +25,13 @@ class CudaEmulationLimit(BaseException):
     """No `Exception`, so that a script's own fallback does not hide the limit behind a failure."""
 
 
-class _Cards:
+class _Gpus:
     count = 1
     """With more, the script starts ranks. All that a process puts on any GPU is on its `own`."""
     own = CUDA
 
 
-cards = _Cards()
+gpus = _Gpus()
 
 
 class _Surroundings(threading.local):
@@ -77,7 +77,7 @@ def is_pinned(tensor: Tensor) -> bool:
 
 
 def device_for(label: Label) -> torch.device:
-    return {"cuda": cards.own, "cpu": CPU, None: _PRESUMED_CPU}[label]
+    return {"cuda": gpus.own, "cpu": CPU, None: _PRESUMED_CPU}[label]
 
 
 def label_for(device: Any) -> Label:
@@ -90,7 +90,7 @@ def label_for(device: Any) -> Label:
         mps.is_in_use = True
     elif parsed.type != "cuda":
         return "cpu" if parsed.type == "cpu" else None
-    if parsed.index and cards.count == 1:
+    if parsed.index and gpus.count == 1:
         raise CudaEmulationLimit(f"a second GPU ({parsed})")
     return "cuda"
 

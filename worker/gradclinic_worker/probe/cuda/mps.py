@@ -1,4 +1,4 @@
-"""Apple's GPU, as another name for the emulated card.
+"""Apple's GPU, as another name for the emulated GPU.
 
 Only the script hears of it. torch and other libraries would go on to use Metal itself.
 """
@@ -40,7 +40,7 @@ def install(is_available: bool) -> None:
 
 
 def renamed(text: str) -> str:
-    """A message about the emulated card, with the name that the script gave it."""
+    """A message about the emulated GPU, with the name that the script gave it."""
     return re.sub(r"\bcuda\b", "mps", _CUDA_KERNEL.sub("", text)) if is_in_use else text
 
 

@@ -63,7 +63,7 @@ class Operations(TorchFunctionMode):
             "is_mps": lambda _, args, kwargs: mps.is_in_use and label_of(args[0]) == "cuda",
             "is_cpu": lambda get, args, kwargs: get(*args) and label_of(args[0]) != "cuda",
             "get_device": lambda _, args, kwargs: (
-                labels.cards.own.index if label_of(args[0]) == "cuda" else -1
+                labels.gpus.own.index if label_of(args[0]) == "cuda" else -1
             ),
             "grad": self._grad,
             "numpy": self._numpy,

@@ -11,11 +11,11 @@ import torch
 
 from gradclinic_worker.probe import private
 from gradclinic_worker.probe.cuda.allocator import Usage
-from gradclinic_worker.probe.cuda.labels import CUDA, CudaEmulationLimit, cards, label_for
+from gradclinic_worker.probe.cuda.labels import CUDA, CudaEmulationLimit, gpus, label_for
 from gradclinic_worker.probe.patching import is_ours, wrap
 from gradclinic_worker.probe.private import gpu
 
-_USUAL_CARD_BYTES = 24 * 2**30
+_USUAL_GPU_BYTES = 24 * 2**30
 _SEGMENT_BYTES = 2 * 2**20
 
 
@@ -99,35 +99,35 @@ class _DeviceScope(contextlib.nullcontext[None]):
     def __init__(self, device: object) -> None:
         super().__init__()
         self.idx = 0
-        _on_the_card(None)(device)
+        _on_the_gpu(None)(device)
 
 
 def install(
     is_available: bool, capacity_bytes: int | None, read_usage: Callable[[], Usage]
 ) -> None:
     """`is_available` is what a script hears that asks first. One that insists gets the GPU."""
-    card_bytes = capacity_bytes or _USUAL_CARD_BYTES
+    gpu_bytes = capacity_bytes or _USUAL_GPU_BYTES
     properties = _CudaDeviceProperties(
-        name="Emulated GPU", total_memory=card_bytes, major=8, minor=0, multi_processor_count=1
+        name="Emulated GPU", total_memory=gpu_bytes, major=8, minor=0, multi_processor_count=1
     )
     stream = Stream()
     generator = torch.default_generator
     answers: dict[str, object] = {
         **dict.fromkeys(_DO_NOTHING.split(), lambda *_, **__: None),
         **{name: _refusing(what) for name, what in _BEYOND_EMULATION.items()},
-        **_memory_functions(card_bytes, read_usage),
+        **_memory_functions(gpu_bytes, read_usage),
         "is_available": lambda: is_available,
-        "device_count": lambda: cards.count * is_available,
-        "current_device": lambda: cards.own.index,
-        "set_device": _on_the_card(None),
-        "synchronize": _on_the_card(None),
-        "get_device_properties": _on_the_card(properties),
-        "get_device_name": _on_the_card(properties.name),
-        "get_device_capability": _on_the_card((properties.major, properties.minor)),
+        "device_count": lambda: gpus.count * is_available,
+        "current_device": lambda: gpus.own.index,
+        "set_device": _on_the_gpu(None),
+        "synchronize": _on_the_gpu(None),
+        "get_device_properties": _on_the_gpu(properties),
+        "get_device_name": _on_the_gpu(properties.name),
+        "get_device_capability": _on_the_gpu((properties.major, properties.minor)),
         "is_bf16_supported": lambda including_emulation=True: is_available,
         "is_current_stream_capturing": lambda: False,
-        "current_stream": _on_the_card(stream),
-        "default_stream": _on_the_card(stream),
+        "current_stream": _on_the_gpu(stream),
+        "default_stream": _on_the_gpu(stream),
         "stream": lambda stream: contextlib.nullcontext(),
         "Stream": Stream,
         "Event": Event,
@@ -176,9 +176,9 @@ def _install_accelerator(answers: dict[str, Any]) -> None:
             wrap(torch.accelerator, name, choosing(answer))
 
 
-def _memory_functions(card_bytes: int, read_usage: Callable[[], Usage]) -> dict[str, object]:
+def _memory_functions(gpu_bytes: int, read_usage: Callable[[], Usage]) -> dict[str, object]:
     def read(device: object = None) -> dict[str, int]:
-        _on_the_card(None)(device)
+        _on_the_gpu(None)(device)
         usage = read_usage()
         figures = {
             "allocated_bytes": (usage.allocated_bytes, usage.peak_bytes),
@@ -220,7 +220,7 @@ def _memory_functions(card_bytes: int, read_usage: Callable[[], Usage]) -> dict[
         **dict.fromkeys(("memory_reserved", "memory_cached", "device_memory_used"), reserved),
         **dict.fromkeys(("max_memory_reserved", "max_memory_cached"), most_reserved),
         **dict.fromkeys(resets, reset_peaks),
-        "mem_get_info": lambda device=None: (max(0, card_bytes - reserved(device)), card_bytes),
+        "mem_get_info": lambda device=None: (max(0, gpu_bytes - reserved(device)), gpu_bytes),
         "memory_stats": lambda device=None: _Statistics(read(device)),
         "memory_summary": summary,
         "empty_cache": empty_cache,
@@ -231,7 +231,7 @@ def _segments(size_bytes: int) -> int:
     return -(-size_bytes // _SEGMENT_BYTES) * _SEGMENT_BYTES
 
 
-def _on_the_card(answer: object) -> Callable[..., object]:
+def _on_the_gpu(answer: object) -> Callable[..., object]:
     def function(device: object = None) -> object:
         if device is not None and device != -1:
             label_for(device)

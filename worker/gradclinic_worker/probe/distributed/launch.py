@@ -117,8 +117,8 @@ class Launcher:
         board.become(number)
         if not self._shows_position:  # the warden sees one position, which outlasts any kill
             session.lines.use_cells(board.position_cells(number))
-        labels.cards.count = max(labels.cards.count, 2)
-        labels.cards.own = torch.device("cuda", self._local_rank)
+        labels.gpus.count = max(labels.gpus.count, 2)
+        labels.gpus.own = torch.device("cuda", self._local_rank)
         random.seed(self._seed_of(number))  # Python has drawn a new seed in the fork
         with contextlib.suppress(AttributeError):  # so that ranks do not mix within a line
             sys.stdout.reconfigure(write_through=False, line_buffering=True)  # type: ignore[union-attr]

@@ -46,8 +46,8 @@ class Ranks(Observer):
 
     name = "ranks"
 
-    def __init__(self, session: Session, seed: int, processes: int = 1, cards: int = 1) -> None:
-        """`processes` are started as torchrun would. `cards` is the number of emulated GPUs."""
+    def __init__(self, session: Session, seed: int, processes: int = 1, gpus: int = 1) -> None:
+        """`processes` are started as torchrun would. `gpus` is the number of emulated GPUs."""
         super().__init__(session)
         self._processes = processes
         self._board: Board | None = None
@@ -59,7 +59,7 @@ class Ranks(Observer):
         self._ending = ""
         self._went_backward = False
         self._wants_processes = 0
-        labels.cards.count = cards
+        labels.gpus.count = gpus
 
     def start(self) -> None:
         self._launcher.install()

@@ -65,8 +65,8 @@ def _allocator() -> None:
     del block
     torch.empty(1000)
     events = allocator.stop_events()
-    on_card = [event[1:] for event in events if event[3] is not None]
-    assert on_card == [(address, 1024, reserved_bytes), (address, -1024, reserved_bytes)]
+    on_gpu = [event[1:] for event in events if event[3] is not None]
+    assert on_gpu == [(address, 1024, reserved_bytes), (address, -1024, reserved_bytes)]
     assert [event[2] for event in events if event[3] is None] == [4000, -4000]
     assert live[address] == 1024 and sum(live.values()) == allocated_bytes
     assert abs(events[0][0] - before_ns) < 30e9  # the same clock as the line log's

@@ -45,5 +45,5 @@ def keep_backward_on_its_thread() -> None:
 
 def _set_variable(put: Callable[..., None], variables: object, name: str, value: str) -> None:
     """Whichever GPU the script picks on its author's machine, here it is the only one."""
-    picks_a_card = name == _VISIBLE and isinstance(value, str) and value.strip() not in ("", "-1")
-    put(variables, name, "0" if picks_a_card else value)
+    picks_a_gpu = name == _VISIBLE and isinstance(value, str) and value.strip() not in ("", "-1")
+    put(variables, name, "0" if picks_a_gpu else value)

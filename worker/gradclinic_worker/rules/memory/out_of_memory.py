@@ -49,7 +49,7 @@ def check(context: Context) -> Iterator[Problem]:
         return
     message, limit_bytes = run.error.message if run.error else "", run.memory_limit_bytes
     asked_bytes = _size_in(message, BYTES_ASKED)
-    is_card_full = run.device.is_filled_by(run.error)
+    is_gpu_full = run.device.is_filled_by(run.error)
     failed_at = run.error.at if run.error else run.stopped_at
     if run.failure.origin is not None:
         failed_at = run.failure.origin.at
@@ -63,7 +63,7 @@ def check(context: Context) -> Iterator[Problem]:
         at, label = related[0]
         title = f"Memory runs out with {format_bytes(held[0][1])} held by what this line allocates."
         advice = "Keep fewer of its results alive at once, or make them smaller."
-    elif is_card_full:
+    elif is_gpu_full:
         at, label = failed_at, "memory runs out here"
         title = "The GPU fills up, and no one line holds much of it."
         advice = "Lower the batch size, or make the model smaller."
@@ -76,7 +76,7 @@ def check(context: Context) -> Iterator[Problem]:
         title = "Memory runs out, and tensors are only a small part of it."
         advice = "Look for large lists, NumPy arrays or worker processes."
     is_explained = context.is_explained
-    is_at_fault = is_card_full or _needs_too_much(context, failed_at, asked_bytes or 0)
+    is_at_fault = is_gpu_full or _needs_too_much(context, failed_at, asked_bytes or 0)
     if not (is_at_fault or is_explained):
         advice = "That limit is gradclinic's own, and the script may be correct. Raise `memory_mb`."
     yield Problem(
@@ -84,7 +84,7 @@ def check(context: Context) -> Iterator[Problem]:
         at,
         label,
         title,
-        f"{_what_filled_the_card(context) if is_card_full else _limit(limit_bytes)} {advice}",
+        f"{_what_filled_the_gpu(context) if is_gpu_full else _limit(limit_bytes)} {advice}",
         [*related, (failed_at, "memory runs out here")],
         {
             "requested_bytes": asked_bytes,
@@ -115,7 +115,7 @@ def _size_in(message: str, wording: Wording) -> int | None:
     return round(float(found[1]) * _UNITS_BYTES[found[2]]) if found else None
 
 
-def _what_filled_the_card(context: Context) -> str:
+def _what_filled_the_gpu(context: Context) -> str:
     run = context.run
     capacity_bytes = run.memory_limit_bytes
     sentences = [f"The GPU has {format_limit(capacity_bytes)}."]
