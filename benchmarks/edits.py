@@ -22,8 +22,10 @@ from gradclinic_worker.sandbox import Sandbox
 NOT_VERIFIED: dict[str, EditVerdict] = {
     "coin-grading": "undecided",
     "loan-clamp": "undecided",
+    "ones-in-constructor": "undecided",
     "rare-class-overlap": "undecided",
     "running-prototypes": "undecided",
+    "worker-own-generator": "undecided",
 }
 """docs/verify.md gives the reasons."""
 _VERDICTS = get_args(EditVerdict)

@@ -287,11 +287,10 @@ def test_a_right_edit_may_rename_and_print(judge):
     assert "own verified fix: 6 losses" in judgement.summary
 
 
-# A script that prints its own memory, merged backward calls, another bound, other first values,
-# a reset under its right name, several arguments, no optimizer, and a line that moves and changes.
+# These differ from our fix in their values, in their form, or in how many lines they change.
 UNLIKE_OUR_FIX = """
     holdout-meter shared-trunk-heads weighted-bce-saturates graph-conv-weight airline-lstm
-    bilinear-match curvature-survey burgers-columns
+    bilinear-match curvature-survey burgers-columns numpy-two-shuffles split-by-two-orders
 """
 
 

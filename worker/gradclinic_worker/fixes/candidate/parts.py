@@ -67,6 +67,9 @@ class Parts:
         (hunk,), (old,), (new,) = part.hunks, part.old, part.new
         was, now = (_BETWEEN_ARGUMENTS.split("\n".join(each.lines)) for each in (old, new))
         changed = [n for n, each in enumerate(was) if len(was) == len(now) and each != now[n]]
+        words = ({*re.findall(r"\w+", was[n])} ^ {*re.findall(r"\w+", now[n])} for n in changed)
+        if len(set(map(frozenset, words))) == 1:  # one change, made in each of these places
+            return
         for n in changed[:MAX_PARTS]:
             piece = replace(old, lines="".join([*now[:n], was[n], *now[n + 1 :]]).split("\n"))
             if self.key(piece) not in (self.key(old), self.key(new)):
@@ -143,6 +146,8 @@ class Parts:
             yield old, new
 
     def _likeness(self, one: Piece, other: Piece) -> float:
+        if other.statement.target.word in self.new_names and not one.statement.target:
+            return 0  # it belongs with the lines that use the new name
         return SequenceMatcher(None, self.key(one), self.key(other)).ratio()
 
     def _placed(self, pieces: Sequence[Piece]) -> list[tuple[int, tuple[str, ...]]]:
