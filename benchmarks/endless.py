@@ -36,11 +36,13 @@ def report(scripts: Sequence[Path], rounds: int) -> None:
                 wall_time_s(run_cold, scripts[0]),
                 *_times_s(client, "leaking.py", ["graph-retained"]),
                 _times_s(client, "correct.py", [])[1],
+                _times_s(client, "epochs.py", [])[1],
             )
             for _ in range(rounds)
         ]
     cold_s, found_s, *whole_s = (median(column) for column in zip(*times_s, strict=True))
     print_head(f"With `timeout_s` {_TIMEOUT_S}", "Time", "Ratio")
     print_row("A leak, first finding", f"{found_s:.1f} s", f"{found_s / cold_s:.1f} cold starts")
-    for name, seconds in zip(("A leak, with its fix", "A correct trainer"), whole_s, strict=True):
+    names = ("A leak, with its fix", "A correct loop", "A correct trainer with epochs")
+    for name, seconds in zip(names, whole_s, strict=True):
         print_row(name, f"{seconds:.1f} s", f"{seconds / _TIMEOUT_S:.2f} time limits")

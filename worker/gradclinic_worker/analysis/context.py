@@ -182,7 +182,9 @@ class Context:
         is_unknown = self.run.device.kind == "real" or _HIDING_WORK.intersection(facts.gaps)
         last_new = facts.backwards if is_unknown else facts.backwards_until_routine
         if self.run.outcome == "timeout":
-            last_new = min(last_new, int(facts.backwards * self.run.share_of(_AUDITED_S)))
+            # A skimmed run makes about twice as many steps in that time as a traced one.
+            share = self.run.share_of(_AUDITED_S / (2 if "skimmed" in facts.gaps else 1))
+            last_new = min(last_new, int(facts.backwards * share))
         return last_new + _AUDITED_BACKWARDS
 
     @property
