@@ -1,6 +1,7 @@
 """Takes an edit apart into changes that can each be taken back alone."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
@@ -67,9 +68,8 @@ class Parts:
         (hunk,), (old,), (new,) = part.hunks, part.old, part.new
         was, now = (_BETWEEN_ARGUMENTS.split("\n".join(each.lines)) for each in (old, new))
         changed = [n for n, each in enumerate(was) if len(was) == len(now) and each != now[n]]
-        words = ({*re.findall(r"\w+", was[n])} ^ {*re.findall(r"\w+", now[n])} for n in changed)
-        if len(set(map(frozenset, words))) == 1:  # one change, made in each of these places
-            return
+        if len({_difference(was[n], now[n]) for n in changed}) == 1:
+            return  # it is one change, made in each of these places
         for n in changed[:MAX_PARTS]:
             piece = replace(old, lines="".join([*now[:n], was[n], *now[n + 1 :]]).split("\n"))
             if self.key(piece) not in (self.key(old), self.key(new)):
@@ -162,3 +162,9 @@ class Parts:
             return name == new[0].statement.target.name  # it was moved, and also changed
         sides = ((part.old, hunk.new), (part.new, hunk.old))
         return any({*map(self.key, one)} & {*map(self.key, other)} - {()} for one, other in sides)
+
+
+def _difference(old: str, new: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The words that go, and those that come."""
+    was, now = (Counter(re.findall(r"\w+", each)) for each in (old, new))
+    return frozenset(was - now), frozenset(now - was)
