@@ -1,10 +1,17 @@
 import pytest
 
+from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.fragments.preparation import Prepared
 from gradclinic_worker.model.errors import JobCancelledError
 from gradclinic_worker.model.report import Finding, Report
 from gradclinic_worker.model.submission import Options, Submission
 from gradclinic_worker.pipeline import diagnosis
 from gradclinic_worker.pipeline.early_findings import take_back
+from gradclinic_worker.rules import find_problems
+from gradclinic_worker.runs.launcher import Launcher
+from gradclinic_worker.runs.run import Run
+from gradclinic_worker.runs.runner import Runner
+from gradclinic_worker.source.project import Project
 from tests.runs.watching import Watched
 
 ENDLESS_LEAK = b"""import torch
@@ -27,10 +34,19 @@ def test_a_leak_is_told_while_the_script_still_runs(sandbox):
     def listen(progress):
         told.extend((progress.stage, each.code, each.line) for each in progress.findings)
 
-    submission = Submission(ENDLESS_LEAK, Options(timeout_s=1000, memory_mb=8000))
+    submission = Submission(ENDLESS_LEAK, Options(timeout_s=1000))
     with pytest.raises(JobCancelledError):
         diagnosis.diagnose(submission, Watched(sandbox, has_room=True), listen, lambda: bool(told))
     assert told == [("running", "graph-retained", 11)]
+
+
+def test_tensors_that_a_later_step_may_read_are_no_early_finding(sandbox):
+    code = ENDLESS_LEAK.decode().replace("append(loss)", "append(torch.ones(100_000))")
+    project = Project(code, Prepared.untouched(code).lines)
+    with Runner(sandbox, budget_s=600) as runner:
+        run = Run(Launcher(project, Options(steps=30), runner))
+        whole, start = (find_problems(Context(run, is_only_the_start=e)) for e in (False, True))
+    assert ([each.code for each in whole], start) == (["tensor-retained"], [])
 
 
 def test_an_early_finding_that_the_report_lacks_is_taken_back():

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from gradclinic_worker.fragments.preparation import Prepared
 from gradclinic_worker.model.errors import JobCancelledError
 from gradclinic_worker.model.submission import Options, Submission
 from gradclinic_worker.pipeline import diagnosis
@@ -10,7 +11,6 @@ from gradclinic_worker.runs.launcher import Launcher
 from gradclinic_worker.runs.runner import Runner
 from gradclinic_worker.sandbox import Limits
 from gradclinic_worker.sandbox.inside import room
-from gradclinic_worker.source.draft import Line
 from gradclinic_worker.source.project import Project
 from tests.runs.watching import Watched
 
@@ -30,8 +30,7 @@ for step in range(5):
 
 
 def launcher_for(code, runner):
-    lines = [Line(number, text) for number, text in enumerate(code.split("\n"), 1)]
-    return Launcher(Project(code, lines), Options(), runner)
+    return Launcher(Project(code, Prepared.untouched(code).lines), Options(), runner)
 
 
 def test_an_expected_run_is_made_once_and_before_it_is_asked_for(sandbox):

@@ -41,7 +41,7 @@ class Context:
     def __init__(self, run: Run, *, is_only_the_start: bool = False) -> None:
         """`is_only_the_start`: the run was cut short on purpose, while the real one goes on."""
         self.run = run
-        self._is_only_the_start = is_only_the_start
+        self.is_only_the_start = is_only_the_start
         self.error = run.error if run.outcome == "exception" else None
         self.error_at = self.error.at if self.error else NOWHERE
         self.codes_found: set[str] = set()
@@ -80,7 +80,7 @@ class Context:
     @property
     def ran_through(self) -> bool:
         """It ran long enough for what did not happen to mean something."""
-        return self._raised_nothing and not self._is_only_the_start
+        return self._raised_nothing and not self.is_only_the_start
 
     @property
     def _raised_nothing(self) -> bool:

@@ -6,6 +6,7 @@ They are only told as progress. The report never depends on them.
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from gradclinic_worker import rules
 from gradclinic_worker.analysis.context import Context
@@ -18,12 +19,20 @@ from gradclinic_worker.runs.launcher import Launcher, limits_of
 from gradclinic_worker.runs.run import Run
 from gradclinic_worker.runs.runner import Runner
 
-# When each short run may start, and its time limit. The later ones are for a slow start.
-_LOOKS_S = ((0.7, 0.7), (6.0, 4.0), (60.0, 30.0))
 _BUDGET_IN_LIMITS = 10
 _LEAST_BUDGET_S = 20
 # Before these, the graphs of a rollout may still be waiting for their backward.
 _MIN_BACKWARDS = 3
+
+
+class _Look(NamedTuple):
+    start_s: float
+    timeout_s: float
+    steps: int
+
+
+# The later ones are for a slow start, or a slow leak.
+_LOOKS = (_Look(1, 1, 100), _Look(6, 4, 1000), _Look(60, 30, 10_000))
 
 
 class EarlyFindings:
@@ -33,17 +42,22 @@ class EarlyFindings:
         self._on_progress = on_progress
         self._started_s = time.monotonic()
         is_alone = not launcher.processes.is_distributed
-        self._looks_s = [e for e in _LOOKS_S if is_alone and 2 * e[1] < launcher.options.timeout_s]
+        self._looks = [
+            e for e in _LOOKS if is_alone and 2 * e.timeout_s < launcher.options.timeout_s
+        ]
 
     def look_if_due(self, has_ended: Callable[[], bool]) -> None:
         """For `Runner.meanwhile`. A look is dropped as soon as the first pass ends."""
-        if not self._looks_s or time.monotonic() - self._started_s < self._looks_s[0][0]:
+        if not self._looks or time.monotonic() - self._started_s < self._looks[0].start_s:
             return
         main = self._launcher
         if not main.runner.sandbox.has_room_for(limits_of(main.options)):
             return
-        timeout_s = self._looks_s.pop(0)[1]
-        options = main.options.model_copy(update={"timeout_s": timeout_s, "fix": False})
+        _, timeout_s, steps = self._looks.pop(0)
+        steps = min(steps, main.options.steps or steps)
+        options = main.options.model_copy(
+            update={"timeout_s": timeout_s, "steps": steps, "fix": False}
+        )
         budget_s = max(_BUDGET_IN_LIMITS * timeout_s, _LEAST_BUDGET_S)
 
         def is_over() -> bool:
@@ -54,12 +68,12 @@ class EarlyFindings:
 
     def _tell_of(self, run: Run) -> None:
         backwards = run.memory_facts.backwards
-        if run.outcome != "timeout" or backwards < _MIN_BACKWARDS:
+        if not (run.was_stopped or run.outcome == "timeout") or backwards < _MIN_BACKWARDS:
             return
         problems = rules.find_problems(Context(run, is_only_the_start=True))
         self.told = [build_finding(e, run.project) for e in problems if e.severity != "note"]
         if self.told:
-            self._looks_s.clear()
+            self._looks.clear()
             part = f"In the first {counted(backwards, 'backward call')}"
             message = f"{part}, found {name_finding(self.told[0])}. {self.told[0].title}"
             self._on_progress(Progress(stage="running", message=message, findings=self.told))

@@ -18,6 +18,7 @@ def holds_unused_tensors(context: Context, holder: GrowingHolder) -> bool:
     attributed_bytes = sum(each.peak_bytes for each in context.run.memory.lines if each.line)
     return growth.reached_bytes(context, holder) >= max(MIN_BYTES, attributed_bytes // 2) and not (
         holder.is_read
+        or context.is_only_the_start  # the end of an epoch may read them
         or holder.is_store
         or holder.last.arrays
         or _has_levelled_off(context, holder)
