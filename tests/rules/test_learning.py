@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from benchmarks.accuracy import cases_called
+from benchmarks.accuracy import CASES, cases_called
 from gradclinic_worker.analysis.experiments import Comparison
 from gradclinic_worker.rules import PAGES, RULES
 
@@ -74,6 +74,13 @@ def test_the_record_has_modes_and_saturated_units(recorded):
 def test_each_example_gets_a_verified_fix(recorded, code):
     finding = recorded(PAGES[code].broken, fix=True).findings[0]
     assert (finding.code, finding.fix.verified) == (code, True)
+
+
+def test_a_split_keeps_its_random_order_and_gives_it_to_the_labels(recorded):
+    code = (CASES / "learning" / "split-by-two-orders.py").read_text()
+    fix = recorded(code, fix=True).findings[0].fix
+    assert fix.verified
+    assert fix.code == (CASES / "learning" / "split-by-two-orders.fixed.py").read_text()
 
 
 def test_a_second_name_for_the_best_model_gets_a_copy(recorded):

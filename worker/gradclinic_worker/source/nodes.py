@@ -130,7 +130,10 @@ class Node(Code):
 
     def is_like(self, other: "Node") -> bool:
         """The same code, however it is laid out."""
-        mine, theirs = ([(n.kind, n.word, n.text) for n in each.walk()] for each in (self, other))
+        mine, theirs = (
+            [(n.kind, n.word, n.text, n is not each and n.role) for n in each.walk()]
+            for each in (self, other)
+        )
         return mine == theirs
 
     # ---- Its text

@@ -92,8 +92,9 @@ def _draws(context: Context) -> list[Node]:
 
 def _picks(order: Node, depth: int = 0) -> list[Node]:
     """Where it is an index, also after it is cut into batches or given a name."""
-    parent = order.parent.parent if order.parent.kind == "tuple" else order.parent
-    if "slice" in (order.role, order.parent.role) and parent.kind == "item":
+    index = order.parent if order.parent.kind == "tuple" else order
+    parent = index.parent
+    if index.role == "slice" and parent.kind == "item":
         return [] if parent.is_stored else [parent]
     if depth > _MOST_HOPS:
         return []
@@ -186,10 +187,14 @@ def _shuffled_alone(context: Context, has_two_orders: bool) -> Iterator[_Found]:
         is_likely = has_two_orders if draw.word == "randperm" else is_flat
         is_of_one = bool(picks) and all(each.value.is_like(picks[0].value) for each in picks)
         if is_likely and is_of_one and draw.is_called("*perm*") and _are_whole(picks):
-            undone: Edit = edits.RenameCallee(draw, "arange")
-            if [each.part("slice") for each in picks] == [draw]:
-                undone = edits.Replace(picks[0], picks[0].value.code)
-            yield NOTHING, picks[0], [*_for_both(context, picks), change(summary, undone)]
+            proposals = list(_for_both(context, picks))
+            # Without its random order, a split of sorted data would hold out whole classes.
+            if not any(each.part("slice").kind == "item" for each in picks):
+                undone: Edit = edits.RenameCallee(draw, "arange")
+                if [each.part("slice") for each in picks] == [draw]:
+                    undone = edits.Replace(picks[0], picks[0].value.code)
+                proposals.append(change(summary, undone))
+            yield NOTHING, picks[0], proposals
     for call in _shuffles(context) if is_flat else ():
         yield NOTHING, call, [change(summary, edits.Remove(call.at))]
 
@@ -199,7 +204,7 @@ def _for_both(context: Context, picks: list[Node]) -> Iterator[Proposal]:
     pick, indices = picks[0], [each.part("slice") for each in picks]
     items = [item for each in pick.siblings for item in each.find("item") if item not in indices]
     changes = [
-        edits.Replace(item.part("slice"), each.code)
+        edits.Replace(item, f"{item.value.operand_code}[{each.code}]")
         for each in indices
         for item in items
         if each.kind == "item" and item.part("slice").is_like(each.part("slice"))
