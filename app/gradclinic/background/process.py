@@ -1,6 +1,7 @@
 """The background process itself. It is given its listening socket, and does one job at a time."""
 
 import contextlib
+import gc
 import logging
 import os
 import socket
@@ -45,6 +46,7 @@ def serve(listener: socket.socket, key: str, idle_s: float) -> None:
             if request == "diagnose":
                 idle_s, *job = arguments
                 _diagnose(connection, *job)
+                gc.collect()  # now, and not in the middle of the next job
 
 
 def _diagnose(

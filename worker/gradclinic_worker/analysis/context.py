@@ -9,7 +9,7 @@ from gradclinic_worker.analysis.experiments import Comparison, Standard, compare
 from gradclinic_worker.analysis.learning import Learning
 from gradclinic_worker.catalog.message import TorchMessage, Wording
 from gradclinic_worker.model.location import NOWHERE, Location
-from gradclinic_worker.runs.launcher import AnyLens
+from gradclinic_worker.runs.launcher import AnyLens, Launcher
 from gradclinic_worker.runs.run import Run
 from gradclinic_worker.source.outline import Outline
 from gradclinic_worker.source.project import Project
@@ -168,6 +168,11 @@ class Context:
         return self.replay(
             "to look for bugs that raise no error", *lenses, patience_s=self.audit_patience_s
         )
+
+    def expect_audit_of(self, edited: Launcher) -> None:
+        """An edit seldom changes how far the audit goes, unless it ends a leak or a NaN."""
+        if self.run.outcome == "ok" and not self._lenses_to_come:
+            self.run.expect_replay(self.audit_lens, edited)
 
     @property
     def audit_lens(self) -> LineageLens:

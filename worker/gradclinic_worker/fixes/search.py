@@ -208,7 +208,9 @@ class Search:
         if any(each.project.texts == {**project.texts, **entry.changes} for each in self._runs):
             return None
         self._announce(entry.proposal.summary)
-        run = Run(self._launcher_for(before, entry))
+        launcher = self._launcher_for(before, entry)
+        before.context.expect_audit_of(launcher)
+        run = Run(launcher)
         self._runs.append(run)
         exact = project.edited(entry.exact_changes) if entry.exact_changes else None
         return Attempt(problem, entry.proposal, before, Trial(run), exact)

@@ -37,7 +37,7 @@ class RunChooser:
             project = bench.project(prepared)
             if bench.options.fix:
                 bench.expect_preparation()
-            expect_outline(project, bench.runner)
+                expect_outline(project, bench.runner)
             run = bench.run(project)
         if run is None or _needs_reading(run):
             prepared = bench.prepare(in_full=False)

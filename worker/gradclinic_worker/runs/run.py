@@ -216,9 +216,10 @@ class Run:
     def expect_look(self, lens: AnyLens, timeout_s: float) -> None:
         self.launcher.expect([lens], self._replay_limits(timeout_s))
 
-    def expect_replay(self, *lenses: AnyLens, patience_s: float = math.inf) -> None:
-        if repr(lenses) not in self._replays and (timeout_s := self._replay_time_s(patience_s)):
-            self.launcher.expect([FailureLens(), *lenses], self._replay_limits(timeout_s))
+    def expect_replay(self, lens: AnyLens, edited: Launcher | None = None) -> None:
+        """Of this script, or of an edited form that will probably need the same lens."""
+        if timeout_s := self._replay_time_s(math.inf):
+            (edited or self.launcher).expect([FailureLens(), lens], self._replay_limits(timeout_s))
 
     def screening_lens(self, forms: Sequence[Changes], most_backwards: int) -> ScreeningLens:
         """Runs the project with each of these changes in turn, with this run's seed."""
