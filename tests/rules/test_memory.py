@@ -181,3 +181,21 @@ def test_a_leak_that_the_peak_leaves_out_says_so(recorded):
     """)
     assert report.findings[0].evidence["held_bytes"] > 100 * report.memory.peak_bytes
     assert "because it is used by NumPy" in report.findings[0].explanation
+
+
+def test_a_full_buffer_in_endless_training_is_no_leak(recorded):
+    code = """
+        import torch
+        model, kept = torch.nn.Linear(64, 512), []
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        while True:
+            hidden = model(torch.randn(64, 64))
+            optimizer.zero_grad()
+            hidden.square().mean().backward()
+            optimizer.step()
+            kept.append(hidden.detach())
+            if len(kept) > 50:
+                kept.pop(0)
+    """
+    report = recorded(code, timeout_s=4)
+    assert (report.outcome, report.verdict) == ("timeout", "inconclusive")

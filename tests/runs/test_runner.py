@@ -1,4 +1,3 @@
-import threading
 from dataclasses import replace
 
 import pytest
@@ -109,17 +108,23 @@ def test_the_limits_of_a_container_count(tmp_path, monkeypatch):
 
 
 def test_runs_at_the_same_time_do_not_see_each_other(sandbox):
-    code = "import os, time\nopen('/tmp/{0}', 'w')\ntime.sleep(0.3)\nprint(os.listdir('/tmp'))"
-    printed = {}
+    watched = Watched(sandbox, has_room=True)
+    with Runner(watched, budget_s=10_000) as runner:
+        first = launcher_for("import time\nopen('/tmp/first', 'w')\ntime.sleep(1000)", runner)
+        first.expect([], replace(LIMITS, timeout_s=1000))
+        assert watched.has_started.wait(60)
+        code = "import os, time\ntime.sleep(0.3)\nprint(os.listdir('/tmp'))"
+        result, _ = launcher_for(code, runner).run([], LIMITS)
+        assert watched.running == 1
+    assert "job" in result.stdout and "first" not in result.stdout
 
-    def run(name):
-        with Runner(sandbox, budget_s=60) as runner:
-            printed[name] = launcher_for(code.format(name), runner).run([], LIMITS)[0].stdout
 
-    threads = [threading.Thread(target=run, args=[name]) for name in ("first", "second")]
-    for each in threads:
-        each.start()
-    for each in threads:
-        each.join()
-    assert "first" in printed["first"] and "second" not in printed["first"]
-    assert "second" in printed["second"] and "first" not in printed["second"]
+def test_an_edit_is_not_verified_if_the_time_for_its_checks_runs_out(sandbox, monkeypatch):
+    fixed = BACKWARD_TWICE.replace(b"2, 4), hidden)", b"2, 4), hidden.detach())").decode()
+    options = Options(candidate={"code": fixed.replace("lr=0.1", "lr=0.0001")})
+    watched = Watched(sandbox, has_room=False)
+    diagnosis.diagnose(Submission(BACKWARD_TWICE, options), watched)
+    for missing in (1, 2, 3):
+        monkeypatch.setattr("gradclinic_worker.runs.runner.MAX_RUNS", watched.runs - missing)
+        report = diagnosis.diagnose(Submission(BACKWARD_TWICE, options), sandbox)
+        assert not report.candidate.verified

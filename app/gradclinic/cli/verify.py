@@ -12,7 +12,7 @@ from gradclinic.cli import flags
 @sharing(flags.Job)
 def verify(
     job: flags.Job,
-    before: Annotated[Path, typer.Argument(help="The script as it was.")],
+    before: Annotated[Path, typer.Argument(help="The script as it was; - reads standard input.")],
     after: Annotated[Path, typer.Argument(help="The edited script; - reads standard input.")],
     entry: Annotated[
         str | None,

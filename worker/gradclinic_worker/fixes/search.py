@@ -109,6 +109,7 @@ class Search:
                 self._try(move, move.what)
             if len(self._sound) == MAX_ALTERNATIVES:
                 break
+        is_exhaustive &= not self._start.run.runner.has_run_out
         untried = (base + each.untried_penalty for base, each in self._contests)
         return Result(
             sorted((e for e in self._sound if e.penalty < self._bound), key=lambda e: e.penalty),
@@ -124,7 +125,7 @@ class Search:
         if not attempt:
             return None
         candidate = Candidate((attempt,), verifier.verify([attempt]))
-        return None if candidate.passes_checks else candidate
+        return None if candidate.passes_checks or self._start.run.runner.has_run_out else candidate
 
     @property
     def _bound(self) -> float:

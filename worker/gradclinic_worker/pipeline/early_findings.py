@@ -3,9 +3,9 @@
 They are only told as progress. The report never depends on them.
 """
 
+import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from gradclinic_worker import rules
@@ -23,6 +23,7 @@ _BUDGET_IN_LIMITS = 10
 _LEAST_BUDGET_S = 20
 # Before these, the graphs of a rollout may still be waiting for their backward.
 _MIN_BACKWARDS = 3
+_log = logging.getLogger(__name__)
 
 
 class _Look(NamedTuple):
@@ -63,8 +64,13 @@ class EarlyFindings:
         def is_over() -> bool:
             return has_ended() or main.runner.is_cancelled()
 
-        with suppress(JobCancelledError), Runner(main.runner.sandbox, budget_s, is_over) as runner:
-            self._tell_of(Run(Launcher(main.project, options, runner, main.device)))
+        try:
+            with Runner(main.runner.sandbox, budget_s, is_over) as runner:
+                self._tell_of(Run(Launcher(main.project, options, runner, main.device)))
+        except JobCancelledError:
+            pass
+        except Exception:  # else a job could fail only because a core was free
+            _log.exception("an early look failed")
 
     def _tell_of(self, run: Run) -> None:
         backwards = run.memory_facts.backwards

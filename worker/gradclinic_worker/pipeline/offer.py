@@ -30,9 +30,9 @@ def add_fix(report: Report, start: Trial, on_progress: Callable[[Progress], None
     for steps in shortening.steps_to_try(run):
         on_progress(Progress(stage="fixing", message=f"Running the first {steps:,} steps"))
         short = Trial(Run(run.launcher.for_edit(run.project, steps=steps)))
-        same = (p for p in short.problems if (p.code, p.at) == (problem.code, problem.at))
-        if shown := next(same, None):
-            start, problem = short, shown
+        shown = {(each.code, each.at): each for each in short.problems}
+        if all((each.code, each.at) in shown for each in start.problems):
+            start, problem = short, shown[problem.code, problem.at]
             break
 
     def announce(summary: str) -> None:

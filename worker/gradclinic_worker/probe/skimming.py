@@ -286,7 +286,8 @@ class Skimmer(Observer):
     def facts(self, error: BaseException | None) -> Json:
         if not self._is_skimming or self._has_changed or self._differs_from_baseline(False):
             return {"stayed_steady": False}
-        return {"stayed_steady": self._baseline is not None or self._leak.has_gone_on}
+        is_leak = self._baseline is None
+        return {"stayed_steady": not is_leak or self._leak.has_gone_on, "is_leak": is_leak}
 
     @property
     def _script_s(self) -> float:

@@ -8,7 +8,13 @@ from gradclinic_worker.runs import plain_run
 from gradclinic_worker.runs.launcher import FIRST_PASS, Launcher, limits_of
 from gradclinic_worker.sandbox import RunResult
 from gradclinic_worker.trace.first_pass import FailureFacts
-from gradclinic_worker.trace.lens import CompilerLens, FailureLens, SkimmingLens, StepLimitLens
+from gradclinic_worker.trace.lens import (
+    CompilerLens,
+    FailureLens,
+    MemoryLens,
+    SkimmingLens,
+    StepLimitLens,
+)
 from gradclinic_worker.trace.reader import Trace
 
 _COMPILED_STEPS = 12
@@ -94,4 +100,5 @@ def _was_skimmed_in_vain(result: RunResult, trace: Trace) -> bool:
     """Only if nothing changed up to the time limit do the first steps stand for the whole run."""
     facts = trace.facts(SkimmingLens)
     stayed_steady = result.killed_for == "time" and facts and facts.stayed_steady
-    return any("skimmed" in each.gaps for each in trace.chunks[-1:]) and not stayed_steady
+    records = filter(None, (*trace.chunks[-1:], trace.facts(MemoryLens)))  # a kill loses the second
+    return any("skimmed" in each.gaps for each in records) and not stayed_steady

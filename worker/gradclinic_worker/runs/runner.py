@@ -21,6 +21,8 @@ Function = Callable[..., object] | str
 CALL_LIMITS = Limits(timeout_s=10, memory_bytes=1024 * 2**20)
 MAX_RUNS = 1000
 _SHORTEST_RUN_S = 2.0
+# Later than this in its time limit, the probe may record less.
+_QUICK_SHARE = 0.4
 _POLL_S = 0.1
 _FIRST_WAIT_FOR_ROOM_S = 0.002
 # For the script, for its repaired form, and for an edit that is judged.
@@ -131,7 +133,10 @@ class Runner:
 
     def _find(self, request: Request, limits: Limits) -> _Expected | None:
         alike = (
-            e for e in self._expected if replace(e.limits, timeout_s=limits.timeout_s) == limits
+            each
+            for each in self._expected
+            if replace(each.limits, timeout_s=limits.timeout_s) == limits
+            and each.limits.timeout_s <= 2 * limits.timeout_s  # or the wait for it could be long
         )
         return next((each for each in alike if each.request == request), None)
 
@@ -142,8 +147,9 @@ class Runner:
         if expected.claim.acquire(blocking=False) or not (result := self._await(expected.future)):
             return None
         # The time that is left for a run may have changed since it was expected.
-        is_in_time = result.killed_for != "time" and result.spent_s < limits.timeout_s
-        return result if is_in_time or expected.limits == limits else None
+        shorter_s = min(limits.timeout_s, expected.limits.timeout_s)
+        is_quick = result.killed_for != "time" and result.spent_s < _QUICK_SHARE * shorter_s
+        return result if is_quick or expected.limits == limits else None
 
     def _run_when_there_is_room(self, expected: _Expected) -> RunResult | None:
         # The wait also lets the job's next run start, which then shows as a busy core.

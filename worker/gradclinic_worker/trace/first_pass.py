@@ -190,6 +190,8 @@ class StepLimitFacts(Fact):
 
 class SkimmingFacts(Fact):
     stayed_steady: bool
+    is_leak: bool = False
+    """Memory went on growing while the run was skimmed."""
 
 
 class TrainingFacts(Fact):

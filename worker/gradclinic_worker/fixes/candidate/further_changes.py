@@ -62,7 +62,11 @@ def _objection(edit: Edit, parts: list[Part], is_confirmed: bool) -> str | None:
     if edit.fixes_nothing:
         return f"it {start}. {reason}"
     rest = Trial(Run(edit.after.run.launcher.for_edit(edit.parts.without(parts))))
-    if not _is_still_fixed(edit, rest):
+    is_still_fixed = _is_still_fixed(edit, rest)
+    is_unchecked = rest.run.outcome == edit.after.run.outcome and rest.blind_spot
+    if is_unchecked or rest.run.runner.has_run_out:
+        return f"it {start}, and gradclinic could not check whether the fix needs that"
+    if not is_still_fixed:
         return None
     if difference := same_results.compare(rest, edit.after).difference:
         reason = None if is_confirmed else f"With this change, {difference.detail} without it"

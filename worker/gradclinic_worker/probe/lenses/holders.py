@@ -62,7 +62,8 @@ class HolderLens(Observer):
     ) -> None:
         """Each climb is a spot, and the hits of it after which to measure the variables.
 
-        After the last of them, the lens waits for `wait_s` of CPU time to see a use.
+        After the last of them, the lens waits for `wait_s` of CPU time to see a use of graphs. For
+        plain tensors it waits as long as it may, as only it can see that they are read.
         """
         super().__init__(session)
         self._due = {spot: list(hits) for spot, hits in climbs}
@@ -162,9 +163,10 @@ class HolderLens(Observer):
         if not grown and self._due[climb]:
             self._growths[climb] = {name: self._begin(h, shared) for name, h in holders.items()}
         self._polled = [each for each in self._all_growths() if isinstance(each.container, Sized)]
-        if self._has_measured and not self._all_growths():
+        growths = self._all_growths()
+        if self._has_measured and not growths:
             self.session.conclude(self)
-        elif self._has_measured and self._wait_s:
+        elif self._has_measured and self._wait_s and all(e.first.serials for e in growths):
             self._end_s = process_time() + self._wait_s
 
     def _begin(self, holder: Holder, shared: set[int]) -> _Growth:

@@ -6,6 +6,7 @@ from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.rules.common import growth
 from gradclinic_worker.source.nodes import first
+from gradclinic_worker.trace.lens import SkimmingLens
 from gradclinic_worker.trace.replays import GrowingHolder
 
 MIN_BYTES = 4_000_000
@@ -28,7 +29,10 @@ def holds_unused_tensors(context: Context, holder: GrowingHolder) -> bool:
 
 def _has_levelled_off(context: Context, holder: GrowingHolder) -> bool:
     facts = context.run.memory_facts
-    return not context.run.memory.is_cut_short and any(
+    skimming = context.run.trace.facts(SkimmingLens)
+    if "stopped" in facts.gaps or (skimming and skimming.is_leak):  # the climb's end was not seen
+        return False
+    return any(
         each.at == holder.climb and holder.climb_hits > _LEVEL_AFTER * each.last_hit + 1
         for each in facts.byte_climbs
     )
