@@ -46,7 +46,8 @@ def with_prediction(run: Run, estimate: Estimate | None) -> Memory:
         peak_bytes, prediction = run.memory.peak_bytes, _as_measured(peak_bytes)
     update = {"predicted_peak_bytes": peak_bytes, "prediction": prediction}
     memory = run.memory.model_copy(update=update)
-    if peak_bytes is not None:  # the rules' own replays of so large a script take a while
+    # The rules' own replays of so large a script take a while.
+    if peak_bytes is not None and peak_bytes > run.memory.peak_bytes:
         run.announce(f"To finish, the script would need {format_need(memory)}")
     return memory
 
