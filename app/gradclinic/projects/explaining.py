@@ -7,9 +7,10 @@ import re
 from gradclinic.projects.bundle import Bundle
 from gradclinic.projects.viewing import describe_private
 from gradclinic_worker.model.report import Check, Report
+from gradclinic_worker.model.submission import SETTINGS_SUFFIXES
 from gradclinic_worker.model.wording import counted
 
-_SETTINGS = (".py", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
+_SETTINGS = (".py", *SETTINGS_SUFFIXES)
 _MAX_REASONS = 3
 _SIGNS_OF_NO_DATA = (
     "AssertionError",

@@ -23,7 +23,7 @@ MAX_SCREENINGS = 40
 _MAX_AT_ONCE = 150
 _CONTROLS = 2
 _MIN_FOR_TWO_RUNS = 12
-_SCREENED_BACKWARDS = 3
+SCREENED_BACKWARDS = 3
 _CHANGES_LOSSES = "the losses before the error change"
 # An edit adds an operation or two, which is no progress.
 _OPERATIONS_OF_AN_EDIT = 3
@@ -92,7 +92,7 @@ class Contest:
         self._run = before.run
         self._problem = problem
         self._clues = Clues(before, problem)
-        self._most_backwards = before.effects.backwards + _SCREENED_BACKWARDS
+        self._most_backwards = before.effects.backwards + SCREENED_BACKWARDS
         self._at_once = _MAX_AT_ONCE
         self._runs_left = MAX_SCREENINGS
         self._original: Screened | None = None

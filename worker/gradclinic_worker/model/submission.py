@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 SCRIPT_NAME = "script.py"
+SETTINGS_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
 MAX_CODE_BYTES = 256 * 1024
 MAX_FILES = 2000
 MAX_ARGUMENTS = 1000

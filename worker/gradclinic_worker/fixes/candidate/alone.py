@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from gradclinic_worker.edits import penalties
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
 from gradclinic_worker.fixes.candidate.lines import changes
+from gradclinic_worker.fixes.contest import SCREENED_BACKWARDS
 from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.model.report import Check
 from gradclinic_worker.model.wording import listed
 from gradclinic_worker.source.nodes import Code
 from gradclinic_worker.trace.lens import ScreeningLens
 
-_SCREENED_BACKWARDS = 3
 _MASK = re.compile(
     r"\b(nan_to_num|nan(?:mean|sum)|is(?:nan|inf|finite)|clamp|clip|abs|relu)(?:_min|_max)?_?\("
 )
@@ -96,7 +96,7 @@ def _zeros(code: Code) -> int:
 
 
 def _rivals(edit: Edit) -> Check:
-    reasons = _oddities(edit.after, edit.before.effects.backwards + _SCREENED_BACKWARDS)
+    reasons = _oddities(edit.after, edit.before.effects.backwards + SCREENED_BACKWARDS)
     if edit.search and not edit.search.is_exhaustive:
         reasons.append(
             "gradclinic could not run all the other possible edits, so one of them may be the "

@@ -4,6 +4,7 @@ Such a change must be shown to leave the results alone. To find one, each part o
 in doubt is taken back: if the script is still fixed, the fix does not need it.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -36,10 +37,11 @@ def checks(edit: Edit, fixed: Trial | None, is_confirmed: bool) -> Iterator[Chec
     if len(parts) > MAX_PARTS:
         yield Doubt(name=NAME, passed=False, detail=_TOO_MANY)
         return
+    own_changes = fixed and changes(edit.before.run.project, fixed.run.project)
     in_doubt = [
         each
         for each in parts
-        if not (fixed and _is_at_own_fix(edit, each, fixed))
+        if not (own_changes and _is_at_own_fix(each, *own_changes))
         if not is_confirmed or _why_unseen(edit, each)
     ]
     tries = [[each] for each in in_doubt if len(parts) > 1 or edit.fixes_nothing]
@@ -95,8 +97,7 @@ def _only_shows_more(edit: Edit, part: Part) -> bool:
     return not any(each.words for each in part.old) and all(map(is_idle, part.new))
 
 
-def _is_at_own_fix(edit: Edit, part: Part, fixed: Trial) -> bool:
-    added, removed = changes(edit.before.run.project, fixed.run.project)
+def _is_at_own_fix(part: Part, added: Counter[str], removed: Counter[str]) -> bool:
     old, new = ([plain(x) for each in side for x in each.lines] for side in (part.old, part.new))
     return any(each in removed for each in old) or (not old and any(e in added for e in new))
 

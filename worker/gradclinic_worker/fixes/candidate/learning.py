@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 from gradclinic_worker import rules
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
-from gradclinic_worker.fixes.checks.results import difference
+from gradclinic_worker.fixes.checks.results import FIRST_LOSS_TOLERANCE, difference
 from gradclinic_worker.fixes.trial import Trial
 from gradclinic_worker.model.report import Check
 from gradclinic_worker.model.wording import counted
-
-_FIRST_LOSS_TOLERANCE = 1e-3
 
 
 def has_many_right_fixes(edit: Edit) -> bool:
@@ -34,7 +32,7 @@ def checks(edit: Edit, fixed: Trial) -> Iterator[Check]:
 def _same_start(edit: Edit, fixed: Trial) -> Iterator[Check]:
     """Easier data or a hint at the label also makes a model learn, and shows in the first loss."""
     old, own, given = (next(iter(e.effects.losses), None) for e in (edit.before, fixed, edit.after))
-    if old and given and difference(old, own) <= _FIRST_LOSS_TOLERANCE < difference(old, given):
+    if old and given and difference(old, own) <= FIRST_LOSS_TOLERANCE < difference(old, given):
         detail = (
             "it changes the data, the model or the loss, which gradclinic's own fix leaves alone"
         )

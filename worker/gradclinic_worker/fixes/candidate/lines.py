@@ -22,8 +22,7 @@ def only_reorders(old: Project, new: Project) -> bool:
 
 def statements(project: Project) -> Counter[str]:
     """Other scripts in the same folder do not count."""
-    lines = (line for name in project.imported for line in project.texts[name].split("\n"))
-    return Counter(filter(None, map(plain, lines)))
+    return Counter(filter(None, map(plain, project.imported_text.split("\n"))))
 
 
 def plain(line: str) -> str:

@@ -8,11 +8,11 @@ from itertools import pairwise
 
 from gradclinic_worker.fixes.candidate.lines import plain
 from gradclinic_worker.model.location import Location
+from gradclinic_worker.model.submission import SETTINGS_SUFFIXES
 from gradclinic_worker.runs.run import Run
 from gradclinic_worker.source.nodes import NOTHING, Node
 
 _WORD = re.compile(r'"[^"\n]*"|\d[\d_.]*(?:e[-+]?\d+)?|\w+|,(?!\s*[)\]}])|[^\s,\\]')
-_SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
 _MAX_SETTINGS_BYTES = 64_000
 
 
@@ -46,7 +46,7 @@ def changed_files(old: Run, new: Run) -> Iterator[tuple[list[Piece], list[Piece]
     for name, data in new.project.files.items():
         earlier = old.project.files.get(name, data)
         is_small = max(len(data), len(earlier)) <= _MAX_SETTINGS_BYTES
-        is_read = name in new.project.imported or (name.endswith(_SETTINGS) and is_small)
+        is_read = name in new.project.imported or (name.endswith(SETTINGS_SUFFIXES) and is_small)
         if earlier != data and is_read:
             found = [[e for e in run.outline.statements if e.at.file == name] for run in (old, new)]
             was, now = found if all(found) else ([], [])

@@ -11,7 +11,7 @@ from gradclinic_worker.trace.effects import Fingerprint
 
 # Room for another order of summation in float32.
 _TOLERANCE = 1e-4
-_FIRST_LOSS_TOLERANCE = 1e-3
+FIRST_LOSS_TOLERANCE = 1e-3
 _NOISE = 1e-7
 # A clamp of 1e-6 before `acos` moves a loss near 0 by 0.0014.
 _EPSILON_SCALE = 2.0
@@ -49,7 +49,7 @@ def _first_loss(attempt: Attempt) -> Iterator[Check]:
     if old is None:
         return
     scale = _EPSILON_SCALE if attempt.problem.fix_rules.free_value == "epsilon" else 0.0
-    passed = new is not None and difference(old, new, scale) <= _FIRST_LOSS_TOLERANCE
+    passed = new is not None and difference(old, new, scale) <= FIRST_LOSS_TOLERANCE
     detail = "" if passed else "it computes a different loss"
     yield Check(name="first loss", passed=passed, before=old, after=new, detail=detail)
 
