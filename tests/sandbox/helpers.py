@@ -39,12 +39,13 @@ def skip_without_landlock():
         pytest.skip(str(error))
 
 
-def snippet(code, **values):
-    """A request that runs plain Python, with neither torch nor the probe."""
+def snippet(code, *, as_parser=False, **values):
+    """A request that runs plain Python without the probe, in a process like a script's."""
     given = "".join(f"{name} = {value!r}\n" for name, value in values.items())
     source = PRELUDE + given + textwrap.dedent(code)
     arguments = {"stmt": f"exec({source!r}, {{}})", "number": 1}
-    return {"module": "timeit", "function": "timeit", "arguments": arguments}
+    call = {"module": "timeit", "function": "timeit", "arguments": arguments}
+    return {**call, "needs_torch": not as_parser}
 
 
 def script(code):

@@ -134,7 +134,8 @@ def test_our_environment_is_out_of_reach(tier, monkeypatch, marker):
     assert owners != "allowed"
 
 
-def test_a_script_holds_no_descriptor_but_its_own_pipes(tier, canary):
+@pytest.mark.parametrize("as_parser", [False, True])
+def test_a_script_holds_no_descriptor_but_its_own_pipes(tier, canary, as_parser):
     code = """
         import stat
         files = {fd: os.fstat(fd) for fd in range(1024) if attempt(os.fstat, fd) == "allowed"}
@@ -143,9 +144,10 @@ def test_a_script_holds_no_descriptor_but_its_own_pipes(tier, canary):
     with canary.open() as file:
         os.set_inheritable(file.fileno(), True)
         with Sandbox(tier, preload=False) as sandbox:
-            kinds = said(sandbox.run(snippet(code), limits()))
-    # /dev/null, stdout, stderr and the trace; under Landlock, its own folder in /proc too.
-    assert sorted(kinds) == list("cdppp" if tier == "landlock" else "cppp")
+            kinds = said(sandbox.run(snippet(code, as_parser=as_parser), limits()))
+    # /dev/null, stdout, stderr, the trace, and the empty pipe that started it. Under Landlock, its
+    # own folder in /proc too.
+    assert sorted(kinds) == list("cdpppp" if tier == "landlock" else "cpppp")
 
 
 def test_a_script_has_no_privileges_and_cannot_gain_any(run, in_namespaces):

@@ -45,6 +45,23 @@ def test_a_detached_daemon_ends_with_its_job(run, marker):
     assert named(marker) == []
 
 
+def test_a_script_that_only_claims_to_exit_is_ended(run, marker):
+    code = """
+        name_this_process(marker)
+        say("before")
+        sys.stdout.flush()
+        announce_and_exit = os._exit.__closure__[0].cell_contents
+        announce_and_exit(lambda status: signal.pause(), 3)
+    """
+    result = run(code, marker=marker)
+    assert (result.exit_code, result.killed_for, result.stdout) == (3, None, '"before"\n')
+    wait_until(lambda: not named(marker))
+
+
+def test_a_script_that_closes_its_files_runs_on(run):
+    assert run("os.closerange(0, 1024); time.sleep(0.1); os._exit(5)").exit_code == 5
+
+
 def test_cancelling_ends_every_process_and_spares_the_sandbox(bare_sandbox, run, marker):
     with pytest.raises(JobCancelledError):
         bare_sandbox.run(snippet(ENDLESS, marker=marker), limits(), lambda: bool(named(marker)))
@@ -66,7 +83,8 @@ def test_killing_the_owner_leaves_no_process(tier, marker):
     wait_until(lambda: not named(marker) and not family & live_processes().keys())
 
 
-def test_killing_the_fork_server_loses_the_job_and_the_next_one_runs(tier, marker):
+@pytest.mark.parametrize("as_parser", [False, True])
+def test_killing_the_fork_server_loses_the_job_and_the_next_one_runs(tier, marker, as_parser):
     killed = []
 
     def kill_the_fork_server():
@@ -92,7 +110,8 @@ def test_killing_the_fork_server_loses_the_job_and_the_next_one_runs(tier, marke
     """
     with Sandbox(tier, preload=False) as sandbox:
         with pytest.raises(SandboxLostError):
-            sandbox.run(snippet(code, marker=marker), limits(), kill_the_fork_server)
+            request = snippet(code, as_parser=as_parser, marker=marker)
+            sandbox.run(request, limits(), kill_the_fork_server)
         wait_until(lambda: not named(marker))
         assert said(sandbox.run(snippet("say(1)"), limits())) == 1
 

@@ -24,6 +24,7 @@ from gradclinic_worker.trace.lens import (
     HolderLens,
     Lens,
     LineageLens,
+    TokenBatchLens,
 )
 from gradclinic_worker.trace.lineage import Lineage, Step
 from gradclinic_worker.trace.reader import Trace
@@ -157,6 +158,8 @@ class Context:
         if not self._raised_nothing or not self.run.memory.peak_bytes:
             return Trace()
         lenses: list[AnyLens] = [self.audit_lens]
+        if self.outline.imports("transformers") and self.run.memory_facts.backwards:
+            self.run.expect_replay(TokenBatchLens(), patience_s=self.audit_patience_s)
         if self.run.functions:
             lenses.append(DerivativeLens())
         if self.outline.has("*checkpoint*"):

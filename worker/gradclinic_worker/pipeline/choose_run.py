@@ -35,9 +35,9 @@ class RunChooser:
         run = None
         if looks_like_script(bench.text):
             project = bench.project(prepared)
+            expect_outline(project, bench.runner)
             if bench.options.fix:
                 bench.expect_preparation()
-                expect_outline(project, bench.runner)
             run = bench.run(project)
         if run is None or _needs_reading(run):
             prepared = bench.prepare(in_full=False)

@@ -96,7 +96,7 @@ class Workbench:
 
     def prepare(self, *, in_full: bool) -> Prepared:
         """If the text defeats the parsers, Python itself is left to say what is wrong with it."""
-        result = self.runner.call(prepare, **self._reading(in_full=in_full))
+        result = self.runner.call(prepare, needs_torch=False, **self._reading(in_full=in_full))
         return _PREPARED.validate_python(result) if result else Prepared.untouched(self.text)
 
     def expect_preparation(self) -> None:
@@ -112,6 +112,7 @@ class Workbench:
         self.on_progress(Progress(stage="running", message="Making stand-ins for what is missing"))
         result = self.runner.call(
             _SEARCH,
+            needs_torch=True,
             **asdict(prepared.fragment),
             words=prepared.words,
             pasted=prepared.pasted.message if prepared.pasted else "",

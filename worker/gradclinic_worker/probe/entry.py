@@ -2,6 +2,8 @@
 
 import contextlib
 import importlib
+import linecache
+import sys
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,6 +20,11 @@ from gradclinic_worker.probe.spots import Json
 
 TORCH_VERSION = str(torch.__version__)
 
+_AROUND_A_SEEDING = (
+    *("torch.random", "torch._compile", "torch._dynamo.eval_frame"),
+    *("torch.cuda", "torch.cuda.random", "torch.xpu", "torch.xpu.random", "torch.mtia"),
+)
+
 
 def preload() -> None:
     """Pay once for what most scripts would load or set up on first use."""
@@ -29,6 +36,7 @@ def preload() -> None:
     if not Path("/dev/nvidiactl").exists():
         _train_a_little()
     private.make_room_for_bound_objects()
+    _read_sources_of_a_seeding()
     script.keep_only_needed_exit_handlers()
     for code in our_code():
         private.keep_from_compiler(code)
@@ -39,6 +47,12 @@ def preload() -> None:
 def after_imports() -> None:
     """In a fork server that has loaded further libraries."""
     script.keep_only_needed_exit_handlers()
+
+
+def _read_sources_of_a_seeding() -> None:
+    """`torch.manual_seed` formats its stack, and so reads each file in it."""
+    for name in _AROUND_A_SEEDING:
+        linecache.getlines(getattr(sys.modules.get(name), "__file__", ""))
 
 
 def _train_a_little() -> None:

@@ -32,9 +32,11 @@ def _is_the_scripts(filename: str) -> bool:
 
 
 def _extract_stack(
-    extract: Callable[..., Any], f: FrameType | None = None, limit: int | None = None
+    _: object, f: FrameType | None = None, limit: int | None = None
 ) -> traceback.StackSummary:
-    frames = [each for each in extract(f) if _is_the_scripts(each.filename)]
+    stack = traceback.walk_stack(f or sys._getframe())
+    own = (each for each in stack if _is_the_scripts(each[0].f_code.co_filename))
+    frames = traceback.StackSummary.extract(own)[::-1]
     if limit is not None:
         frames = frames[max(len(frames) - limit, 0) :] if limit >= 0 else frames[:-limit]
     return traceback.StackSummary.from_list(frames)

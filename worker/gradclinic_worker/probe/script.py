@@ -93,6 +93,7 @@ def make_main_module(script: Path) -> types.ModuleType:
     if package := _package_of(script):
         spec = ModuleSpec(f"{package}.{script.stem}", vars(main)["__loader__"], origin=str(script))
         vars(main).update(__package__=package, __spec__=spec)
+    sys.modules.pop("__main__", None)  # `submitted_modules` needs it to come last
     sys.modules["__main__"] = main
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a worker pool ignores it
     site.setquit()

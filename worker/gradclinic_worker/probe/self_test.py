@@ -23,6 +23,7 @@ def run() -> NoReturn:
         _failing_node,
         _saved_tensors,
         _tensor_details,
+        _modes,
         _entry_points,
         _transforms_and_compiler,
         _device_labels,
@@ -95,6 +96,15 @@ def _tensor_details() -> None:
     assert not reference.expired() and private.weak_reference(base + 1).expired()
     private.fill_new_memory_with_nan(True)
     assert torch.empty(3).isnan().all()
+
+
+def _modes() -> None:
+    with BaseTorchFunctionMode() as function_mode, private.DispatchMode() as dispatch_mode:
+        put_back = private.take_off(function_mode, dispatch_mode)
+        assert put_back and torch.ones(1).item()  # this dispatch mode would raise
+        assert not private.is_on_mode_stack(function_mode)
+        put_back()
+        assert private.is_on_mode_stack(function_mode) and private.count_dispatch_modes() == 1
 
 
 def _device_labels() -> None:

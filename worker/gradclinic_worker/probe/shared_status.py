@@ -6,7 +6,7 @@ import signal
 STOP_SIGNAL = signal.SIGRTMIN + 7
 """Tells the probe that the time is up."""
 
-SPOT, HIT, PROBE_TIME_US, CHILD_WENT_BACKWARD = range(4)
+SPOT, HIT, PROBE_TIME_US, CHILD_WENT_BACKWARD, EXITS, EXIT_CODE = range(6)
 
 
 class SharedStatus:
@@ -25,3 +25,11 @@ class SharedStatus:
 
     def claim_time(self, probe_time_s: float) -> None:
         self.cells[PROBE_TIME_US] = max(self.cells[PROBE_TIME_US], int(probe_time_s * 1e6))
+
+    @property
+    def exit_code(self) -> int | None:
+        """Of a script that has begun to exit."""
+        return self.cells[EXIT_CODE] & 0xFF if self.cells[EXITS] else None
+
+    def announce_exit(self, status: int) -> None:
+        self.cells[EXIT_CODE], self.cells[EXITS] = status & 0xFF, True

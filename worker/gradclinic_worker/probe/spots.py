@@ -55,8 +55,7 @@ class SubmittedCode:
 
     def files_run(self) -> list[int]:
         """The first line of the script, and of each submitted file that was imported."""
-        modules = list(sys.modules.values()) if len(self.first_spots) > 1 else []
-        names = {vars(each).get("__file__") for each in modules if type(each) is ModuleType}
+        names = {vars(each)["__file__"] for each in submitted_modules().values()}
         return [first + 1 for name, first in self.first_spots.items() if not first or name in names]
 
     def spot_of(self, frame: FrameType | None) -> int:
@@ -114,6 +113,13 @@ class SubmittedCode:
 
 def is_submitted(module: object) -> bool:
     return type(module) is ModuleType and str(vars(module).get("__file__")).startswith(WORK_FOLDER)
+
+
+def submitted_modules() -> dict[str, ModuleType]:
+    """In the order of import. They come after the script, so a fork leaves older pages alone."""
+    newer = itertools.takewhile("__main__".__ne__, reversed(sys.modules))
+    names = ["__main__", *list(newer)[::-1]]
+    return {name: sys.modules[name] for name in names if is_submitted(sys.modules.get(name))}
 
 
 def is_own_class(kind: type) -> bool:

@@ -216,9 +216,11 @@ class Run:
     def expect_look(self, lens: AnyLens, timeout_s: float) -> None:
         self.launcher.expect([lens], self._replay_limits(timeout_s))
 
-    def expect_replay(self, lens: AnyLens, edited: Launcher | None = None) -> None:
+    def expect_replay(
+        self, lens: AnyLens, edited: Launcher | None = None, patience_s: float = math.inf
+    ) -> None:
         """Of this script, or of an edited form that will probably need the same lens."""
-        if timeout_s := self._replay_time_s(math.inf):
+        if timeout_s := self._replay_time_s(patience_s):
             (edited or self.launcher).expect([FailureLens(), lens], self._replay_limits(timeout_s))
 
     def screening_lens(self, forms: Sequence[Changes], most_backwards: int) -> ScreeningLens:

@@ -105,12 +105,12 @@ class Runner:
             expected.future = self._side.submit(self._run_when_there_is_room, expected)
             self._expected.append(expected)
 
-    def call(self, function: Function, **arguments: object) -> Any:
+    def call(self, function: Function, *, needs_torch: bool = False, **arguments: object) -> Any:
         """Calls a function that parses submitted text, in the sandbox and never in this process.
 
         Arguments and result travel as JSON. None if the function raised, crashed or stalled.
         """
-        result = self.run(_call_request(function, arguments), CALL_LIMITS)
+        result = self.run(_call_request(function, arguments, needs_torch), CALL_LIMITS)
         if result.exit_code != 0 or result.killed_for is not None:
             _log.debug("%s gave no result: %s", function, result.stderr[-2000:])
             return None
@@ -169,7 +169,9 @@ class Runner:
         raise JobCancelledError
 
 
-def _call_request(function: Function, arguments: Mapping[str, object]) -> Request:
+def _call_request(
+    function: Function, arguments: Mapping[str, object], needs_torch: bool = False
+) -> Request:
     path = function if isinstance(function, str) else f"{function.__module__}.{function.__name__}"
     module, _, name = path.rpartition(".")
-    return {"module": module, "function": name, "arguments": arguments}
+    return {"module": module, "function": name, "arguments": arguments, "needs_torch": needs_torch}

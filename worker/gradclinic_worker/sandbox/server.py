@@ -30,28 +30,29 @@ class Server:
         """Returns while the server boots."""
         self._greeting = b""
         self._control, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._parsers, far_parsers = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115
-        with far_end:
+        with far_end, far_parsers:
+            fds = {"control_fd": far_end.fileno(), "parsers_fd": far_parsers.fileno()}
             self._process = subprocess.Popen(
-                [*command, json.dumps({**settings, "control_fd": far_end.fileno()})],
+                [*command, json.dumps({**settings, **fds})],
                 stdin=subprocess.DEVNULL,
                 stdout=self._printed,
                 stderr=self._printed,
                 cwd="/",
                 env={},
                 umask=0o022,
-                pass_fds=[far_end.fileno()],
+                pass_fds=list(fds.values()),
                 start_new_session=True,  # no terminal to read or to type into
             )
 
     @property
     def has_ended(self) -> bool:
-        poller = select.poll()
-        try:
-            poller.register(self._control, select.POLLRDHUP)
-        except ValueError:  # another thread has closed it
-            return True
-        return bool(poller.poll(0))
+        return _has_hung_up(self._control)
+
+    @property
+    def have_parsers_ended(self) -> bool:
+        return _has_hung_up(self._parsers)
 
     def await_greeting(self) -> Any:
         self._greeting = self._greeting or self._receive_greeting()
@@ -74,10 +75,14 @@ class Server:
     def new_job(self) -> Job:
         return Job(self._control)
 
+    def new_parsing_job(self) -> Job:
+        return Job(self._parsers)
+
     def with_libraries(self, names: Sequence[str]) -> LibraryServer:
         return LibraryServer(self._control, names)
 
     def close(self) -> None:
+        self._parsers.close()
         self._control.close()
         self._printed.close()
         try:
@@ -86,3 +91,12 @@ class Server:
         except subprocess.TimeoutExpired:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
+
+
+def _has_hung_up(connection: socket.socket) -> bool:
+    poller = select.poll()
+    try:
+        poller.register(connection, select.POLLRDHUP)
+    except ValueError:  # another thread has closed it
+        return True
+    return bool(poller.poll(0))

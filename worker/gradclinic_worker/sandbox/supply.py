@@ -45,9 +45,14 @@ class ForkedJobs(Supply):
     def __init__(self, start_server: Callable[[], Server]) -> None:
         super().__init__(start_server)
         self._jobs = SpareJob(self._server.new_job)
+        self._parsing_jobs = SpareJob(self._server.new_parsing_job)
         self._lock = threading.Lock()
         self._library_servers: dict[tuple[str, ...], LibraryServer] = {}
         """The one that was used last comes last."""
+
+    @property
+    def is_running(self) -> bool:
+        return super().is_running and not self._server.have_parsers_ended
 
     def run(
         self, request: Mapping[str, object], limits: Limits, is_cancelled: Callable[[], bool]
@@ -62,10 +67,13 @@ class ForkedJobs(Supply):
                 server = self._library_server(names)
             if server.can_run(request, should_stop):
                 return server.run(request, limits, should_stop, keeps_spare=True)
-        return self._jobs.take().run(request, limits, should_stop)
+        only_parses = "function" in request and not request.get("needs_torch")
+        jobs = self._parsing_jobs if only_parses else self._jobs
+        return jobs.take().run(request, limits, should_stop)
 
     def close(self) -> None:
         self._jobs.close()
+        self._parsing_jobs.close()
         for server in self._library_servers.values():
             server.close()
         super().close()

@@ -1,6 +1,7 @@
 """One form for the several ways to write an operation: `torch.pow(a, 2)`, `a.square()`, `a**2`."""
 
 from dataclasses import dataclass, field
+from functools import cache
 
 import libcst as cst
 
@@ -30,7 +31,8 @@ class Form:
     options: dict[str, cst.BaseExpression] = field(default_factory=dict)
 
 
-def form_of(node: cst.BaseExpression, modules: set[str]) -> Form | None:
+@cache
+def form_of(node: cst.BaseExpression, modules: frozenset[str]) -> Form | None:
     """`modules` are the names that are imported, and so are no tensors."""
     match node:
         case cst.BinaryOperation() if type(node.operator) in _OPERATORS:
@@ -49,7 +51,7 @@ def form_of(node: cst.BaseExpression, modules: set[str]) -> Form | None:
     return None
 
 
-def _form_of_call(call: cst.Call, modules: set[str]) -> Form:
+def _form_of_call(call: cst.Call, modules: frozenset[str]) -> Form:
     name, operands = code_of(call.func), list[cst.BaseExpression]()
     if isinstance(call.func, cst.Attribute):
         owner = code_of(call.func.value)

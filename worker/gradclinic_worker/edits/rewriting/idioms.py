@@ -12,7 +12,7 @@ from gradclinic_worker.edits.rewriting.script import Script, code_of, descendant
 from gradclinic_worker.edits.rewriting.statements import assigned_names
 from gradclinic_worker.edits.rewriting.templates import fill
 
-_PATTERN_MODULES = {"torch", "F", "np", "random"}
+_PATTERN_MODULES = frozenset(("torch", "F", "np", "random"))
 _COMMUTATIVE = ("add", "mul")
 
 

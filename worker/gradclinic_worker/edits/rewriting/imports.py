@@ -20,9 +20,11 @@ _IMPORTS = {
 
 
 def add_imports(original: Script, text: str) -> str:
-    names = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
-    new_names = names - original.names_in(original.module)
-    needed = [line for name, line in _IMPORTS.items() if name in new_names]
+    known = original.names_in(original.module)
+    new = {name for name in _IMPORTS.keys() - known if name in text}
+    nodes = ast.walk(ast.parse(text)) if new else ()
+    new &= {node.id for node in nodes if isinstance(node, ast.Name)}
+    needed = [line for name, line in _IMPORTS.items() if name in new]
     if not needed:
         return text
     script = Script(text)

@@ -16,6 +16,8 @@ Node = TypeVar("Node", bound=cst.CSTNode)
 Statement = cst.SimpleStatementLine | cst.BaseCompoundStatement
 Loop = cst.For | cst.While
 
+_EMPTY = cst.Module([])
+
 
 class NotApplicableError(Exception):
     """The code does not have the form that the edit needs."""
@@ -47,7 +49,7 @@ def descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 @cache
 def code_of(node: cst.CSTNode) -> str:
-    return cst.Module([]).code_for_node(node)
+    return _EMPTY.code_for_node(node)
 
 
 @cache
@@ -204,10 +206,11 @@ class Script:
         """Names, but for those of attributes and keywords."""
         found = []
         for each in self.nodes if node is self.module else descendants(node):
-            parent = self.parent(each)
-            labels = (getattr(parent, "attr", None), getattr(parent, "keyword", None))
-            if isinstance(each, cst.Name) and not any(each is label for label in labels):
-                found.append(each)
+            if type(each) is cst.Name:
+                parent = self.parent(each)
+                labels = (getattr(parent, "attr", None), getattr(parent, "keyword", None))
+                if not any(each is label for label in labels):
+                    found.append(each)
         return found
 
     def names_in(self, node: cst.CSTNode) -> set[str]:
@@ -230,9 +233,9 @@ class Script:
         return _positions_in(self.module)
 
     @cached_property
-    def imported_names(self) -> set[str]:
-        aliases = (node for node in self.nodes if isinstance(node, cst.ImportAlias))
-        return {each.evaluated_alias or each.evaluated_name.partition(".")[0] for each in aliases}
+    def imported_names(self) -> frozenset[str]:
+        aliases = (node for node in self.nodes if type(node) is cst.ImportAlias)
+        return frozenset(e.evaluated_alias or e.evaluated_name.partition(".")[0] for e in aliases)
 
     @cached_property
     def _own_members(self) -> set[str]:
@@ -260,13 +263,17 @@ class _Applier(cst.CSTTransformer):
         super().__init__()
         self._script = script
         self._exempt = exempt
-        touched = (*script._changes, *script.before, *script.after, *script.removed)
-        self._leads_to_change = {above for node in touched for above in script.ancestors(node)}
+        self._touched = {*script._changes, *script.before, *script.after, *script.removed}
+        self._leads_to_change = {
+            above for node in self._touched for above in script.ancestors(node)
+        }
 
     def on_visit(self, node: cst.CSTNode) -> bool:
         return node in self._leads_to_change
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        if original_node not in self._touched and original_node not in self._leads_to_change:
+            return updated_node
         script = self._script
         node: Any = updated_node
         for function in script._changes.get(original_node, ()):

@@ -1,7 +1,6 @@
 """What the worker calls in the sandbox."""
 
 import ast
-import dataclasses
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +11,7 @@ from gradclinic_worker.fixes.rivals import casts, layout, names, order, settings
 from gradclinic_worker.fixes.rivals.source import Rival, Source, spliced
 from gradclinic_worker.fixes.rivals.unused_names import UnusedName, UnusedNames
 
-_KINDS: dict[str, Callable[[Source], Iterator[Rival]]] = {
+KINDS: dict[str, Callable[[Source], Iterator[Rival]]] = {
     "order": order.swaps,
     "names": names.other_names,
     "casts": casts.other_types,
@@ -35,7 +34,7 @@ def list_rivals(
     unchanged = _unused(before, before)
     variables = _words(map(ast.unparse, _setters(source.tree)))
     found = sorted(
-        (each for kind in kinds for each in _KINDS[kind](source)), key=lambda r: r.penalty
+        (each for kind in kinds for each in KINDS[kind](source)), key=lambda r: r.penalty
     )
     rivals: list[dict[str, object]] = []
     seen, cut_at_penalty = {hash(text)}, None
@@ -54,7 +53,7 @@ def list_rivals(
                 unused = _unused(before, unused_names.after(rival.splices))
             except SyntaxError:
                 continue
-        rivals.append({"rival": dataclasses.asdict(rival), "unused": unused})
+        rivals.append({"rival": vars(rival), "unused": unused})
     return {
         "rivals": rivals,
         "proposed": [_unused(before, UnusedNames(each).after()) for each in proposed],

@@ -1,7 +1,6 @@
 """Says which lines ran, and which sizes, tensors and layers each of them had at hand."""
 
 import itertools
-import sys
 from collections.abc import Mapping
 from types import FrameType, ModuleType
 
@@ -9,7 +8,7 @@ from torch.nn import Module
 
 from gradclinic_worker.probe.observer import Observer
 from gradclinic_worker.probe.session import Session
-from gradclinic_worker.probe.spots import Json, is_own_class, is_submitted
+from gradclinic_worker.probe.spots import Json, is_own_class, is_submitted, submitted_modules
 from gradclinic_worker.probe.tensors import dtype_name, shape_of
 from gradclinic_worker.probe.variables import is_tensor
 
@@ -36,9 +35,7 @@ class ScopeLens(Observer):
             self._record(self.session.code.spot_of(frame), frame)
         # Where modules share a name, the script's variable counts, and then that of a caller.
         scopes = [frame.f_globals for frame in frames[::-1]]
-        scopes += [
-            vars(each) for each in list(sys.modules.values()) if frames and is_submitted(each)
-        ]
+        scopes += [vars(each) for each in submitted_modules().values() if frames]
         variables: dict[str, object] = {}
         for name, value in (pair for scope in scopes for pair in scope.items()):
             variables.setdefault(name, value)

@@ -1,5 +1,6 @@
 """Function modes and dispatch modes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -34,6 +35,30 @@ class unseen_by_modes:  # noqa: N801 (a generator would double the cost of enter
 def enter_for_good(mode: Any) -> None:
     """Put a function mode or a dispatch mode under the whole script."""
     mode.__enter__()
+
+
+def take_off(function_mode: object, dispatch_mode: object) -> Callable[[], None] | None:
+    """Returns what puts them back. None, with nothing done, unless both are on in this thread."""
+    stack = torch.overrides._get_current_function_mode_stack()
+    index = next((index for index, each in enumerate(stack) if each is function_mode), None)
+    is_alone = count_dispatch_modes() == 1 and _C._get_dispatch_stack_at(0) is dispatch_mode
+    if index is None or not is_alone:
+        return None
+
+    def put_back() -> None:
+        _C._push_on_torch_dispatch_stack(dispatch_mode)
+        _replace_function_modes(slice(index, index), [function_mode])
+
+    _C._pop_torch_dispatch_stack(None)
+    _replace_function_modes(slice(index, index + 1), [])
+    return put_back
+
+
+def _replace_function_modes(part: slice, new: list[object]) -> None:
+    modes = [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())][::-1]
+    modes[part] = new
+    for each in modes:
+        _C._push_on_torch_function_stack(each)
 
 
 def unseen_by_dispatch_modes() -> Any:

@@ -10,6 +10,9 @@ class Enclosure(Protocol):
     The methods are in the order of a job's life. A job is forked ahead of its turn.
     """
 
+    may_outlast_report: bool
+    """A killed script holds no folder or GPU that the next run needs, so none waits for its end."""
+
     def fork_warden(self) -> int:
         """In the fork server. Like `os.fork`."""
 

@@ -1,5 +1,8 @@
 """Loads torch once, then forks a confined process for each run.
 
+It first forks a second server, without torch, for the calls that only parse text. A fork of that
+one is smaller and costs less.
+
 It is sent file descriptors and the names of libraries, so no job inherits a trace of another.
 """
 
@@ -34,12 +37,18 @@ def main(settings: dict[str, Any]) -> NoReturn:
         enclosure = _make_enclosure(settings)
     except OSError as error:
         sys.exit(f"{CANNOT_CONFINE}{error}")
+    with socket.socket(fileno=settings["parsers_fd"]) as parsers:
+        if settings["tier"] != "single-use" and os.fork() == 0:
+            control.close()
+            _serve_parsers(parsers, enclosure, settings["preload"])
     enclosure.set_up()  # torch wants a temporary folder as it loads
     try:
         runtime = _preload() if settings["preload"] else {"torch": "", "libraries": {}}
     finally:
         enclosure.clean_up()
-    spans = _pages_of_a_run(settings)
+    # Only where each job covers the /tmp that the rehearsal writes to, and no GPU would start.
+    rehearses = settings["tier"] == "namespaces" and settings["preload"] and not settings["has_gpu"]
+    spans = _pages_of_a_run() if rehearses else []
     control.send(json.dumps({"python": platform.python_version(), **runtime}).encode())
     _serve(control, enclosure, spans)
 
@@ -51,11 +60,19 @@ def _make_enclosure(settings: dict[str, Any]) -> Enclosure:
     return kind(settings["has_gpu"])
 
 
+def _serve_parsers(control: socket.socket, enclosure: Enclosure, preloads: bool) -> NoReturn:
+    """It needs no greeting: a call that comes early waits in the socket."""
+    if preloads:
+        parsing.preload()
+        _settle()
+    _serve(control, enclosure, [])
+
+
 def _preload() -> dict[str, object]:
     from gradclinic_worker.probe import entry
 
     entry.preload()
-    parsing.preload()
+    parsing.preload_with_torch()
     versions = {
         name: package.version
         for name in _LIBRARIES.split()
@@ -75,10 +92,7 @@ def _settle() -> None:
     huge_pages.gather()
 
 
-def _pages_of_a_run(settings: dict[str, Any]) -> list[warm_pages.Span]:
-    """Only where each job covers the /tmp that the rehearsal writes to, and no GPU would start."""
-    if settings["tier"] != "namespaces" or settings["has_gpu"] or not settings["preload"]:
-        return []
+def _pages_of_a_run() -> list[warm_pages.Span]:
     from gradclinic_worker.probe import warm_up
 
     return warm_pages.rehearse(warm_up.run)
@@ -93,7 +107,7 @@ def _serve(control: socket.socket, enclosure: Enclosure, spans: list[warm_pages.
         if message != FORK:
             if os.getpid() == 1 or os.fork() == 0:  # process 1 serves one job, as its warden
                 control.close()
-                _serve_with_libraries(message.decode().split(), received[0], enclosure)
+                _serve_with_libraries(message.decode().split(), received[0], enclosure, bool(spans))
             os.close(received[0])
             continue
         fds = JobFds(*received)
@@ -107,7 +121,9 @@ def _serve(control: socket.socket, enclosure: Enclosure, spans: list[warm_pages.
             os.close(fd)
 
 
-def _serve_with_libraries(names: list[str], control_fd: int, enclosure: Enclosure) -> NoReturn:
+def _serve_with_libraries(
+    names: list[str], control_fd: int, enclosure: Enclosure, rehearses: bool
+) -> NoReturn:
     """If they fail to load, it ends without a greeting, and scripts meet the failure themselves."""
     control = socket.socket(fileno=control_fd)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an import may wait for a program
@@ -121,10 +137,11 @@ def _serve_with_libraries(names: list[str], control_fd: int, enclosure: Enclosur
         finally:
             enclosure.clean_up()
         _settle()
+        spans = _pages_of_a_run() if rehearses else []
         control.send(json.dumps(modules).encode())
     except BaseException:
         os._exit(1)
-    _serve(control, enclosure, [])
+    _serve(control, enclosure, spans)
 
 
 if __name__ == "__main__":

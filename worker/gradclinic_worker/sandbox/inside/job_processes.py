@@ -5,14 +5,16 @@ import os
 import signal
 import socket
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from gradclinic_worker.probe.links import make_links
+from gradclinic_worker.probe.patching import wrap
 from gradclinic_worker.probe.shared_status import SharedStatus
 from gradclinic_worker.sandbox.inside import canaries, linux, parsing, rlimits, warm_pages
 from gradclinic_worker.sandbox.inside.enclosure import Enclosure
-from gradclinic_worker.sandbox.inside.limits import MESSAGE_BYTES, Limits
+from gradclinic_worker.sandbox.inside.limits import MAX_OPEN_FILES, MESSAGE_BYTES, Limits
 from gradclinic_worker.sandbox.inside.warden import Warden
 
 
@@ -47,7 +49,6 @@ def become_warden(fds: JobFds, enclosure: Enclosure, spans: list[warm_pages.Span
             os.close(fd)
         with socket.socket(fileno=fds.supervisor) as supervisor:
             Warden(supervisor, enclosure, script_pid, shared_status).serve(start_writer)
-        os.close(2)  # the supervisor then need not wait for this process's memory to be unmapped
         os._exit(0)
     except BaseException:
         traceback.print_exc()
@@ -66,8 +67,7 @@ def _become_script(
     enclosure.confine_early()
     with os.fdopen(fds.request, "rb") as pipe:
         request = json.loads(pipe.read() or "{}")
-    message = os.read(start_fd, MESSAGE_BYTES)
-    os.close(start_fd)
+    message = os.read(start_fd, MESSAGE_BYTES)  # it stays open, so the warden sees the exit begin
     if not message:
         os._exit(0)
     limits = Limits.from_json(message)
@@ -77,6 +77,7 @@ def _become_script(
         make_links(**request["layer"], files=files)
     enclosure.confine_late()
     enclosure.confine_network(limits.has_loopback)
+    _announce_exits(shared_status)
     if "function" in request:
         rlimits.apply(limits)
         parsing.run(request, fds.trace)
@@ -89,3 +90,19 @@ def _become_script(
 
     rlimits.apply(limits)
     entry.run(request, fds.trace, shared_status, time_budget_s=limits.max_credit_s)
+
+
+def _announce_exits(shared_status: SharedStatus) -> None:
+    """The kernel takes milliseconds to free a large process, and only then closes its files.
+
+    If the process closes them first, the warden and the supervisor can go on at once.
+    """
+    pid = os.getpid()
+
+    def announce_and_exit(leave: Callable[[int], NoReturn], status: int) -> NoReturn:
+        if os.getpid() == pid and type(status) is int:
+            shared_status.announce_exit(status)
+            os.closerange(1, MAX_OPEN_FILES)
+        leave(status)
+
+    wrap(os, "_exit", announce_and_exit)

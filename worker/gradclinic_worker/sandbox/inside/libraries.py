@@ -28,6 +28,7 @@ HEAVY: dict[str, tuple[str, ...]] = {
         "transformers.models.auto.modeling_auto",
         "transformers.models.auto.tokenization_auto",
         "transformers.trainer",
+        *(f"transformers.models.{name}.modeling_{name}" for name in ("bert", "gpt2", "llama")),
     ),
 }
 """Each library, and the modules of it that most scripts come to import."""

@@ -23,6 +23,7 @@ class SingleUseNamespaces:
     """bubblewrap has made them for one job, so the server itself becomes the warden."""
 
     def __init__(self, has_gpu: bool) -> None:
+        self.may_outlast_report = not has_gpu
         self._has_gpu = has_gpu
         self._filter = seccomp.Filter(refusals.WITH_A_GPU if has_gpu else refusals.ON_EVERY_TIER)
         self._without_loopback = seccomp.Filter(refusals.WITHOUT_LOOPBACK)

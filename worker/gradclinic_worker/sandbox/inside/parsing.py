@@ -10,10 +10,12 @@ from typing import Any, NoReturn
 
 
 def preload() -> None:
-    """In the fork server, so that no call pays for the imports."""
-    importlib.import_module("gradclinic_worker.fragments.preparation")
-    importlib.import_module("gradclinic_worker.source.flattening")
-    importlib.import_module("gradclinic_worker.edits.rewriting.warm_up").run()
+    """In the server that forks the calls, so that none of them pays for imports or caches."""
+    importlib.import_module("gradclinic_worker.pipeline.warm_up").run()
+
+
+def preload_with_torch() -> None:
+    importlib.import_module("gradclinic_worker.fragments.stand_ins.search")
 
 
 def run(request: dict[str, Any], result_fd: int) -> NoReturn:

@@ -34,6 +34,8 @@ _NO_WORKERS = "gradclinic: this sandbox has no DataLoader workers, so num_worker
 class SharedHost:
     """A job's processes are its process group, which seccomp lets none of them leave."""
 
+    may_outlast_report = False
+
     def __init__(self, readable: Sequence[str], listable: Sequence[str] = ()) -> None:
         landlock.require()
         self._filter = seccomp.Filter(refusals.ON_EVERY_TIER)

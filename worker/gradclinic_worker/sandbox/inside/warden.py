@@ -38,6 +38,8 @@ class Warden:
         self._script_pid = script_pid
         self._shared_status = shared_status
         self._killed_for: str | None = None
+        self._is_exiting = False
+        """The script says so. It is then killed, and it could have chosen any exit code anyway."""
 
     def serve(self, start_fd: int) -> None:
         """Wait for the limits, start the script by passing them on, hold it to them, and report."""
@@ -45,20 +47,28 @@ class Warden:
             message = self._supervisor.recv(MESSAGE_BYTES)
             if not message:
                 return
-            clock = JobClock([self._script_pid])
+            limits, clock = Limits.from_json(message), JobClock([self._script_pid])
             self._enclosure.set_up()
-            if Limits.from_json(message).has_loopback:
+            if limits.has_loopback:
                 self._enclosure.open_loopback()
             with contextlib.suppress(BrokenPipeError):
                 os.write(start_fd, message)
-            if not self._watch(Limits.from_json(message), clock):
+            if not self._watch(limits, clock, start_fd):
+                return
+            if self._is_exiting:
+                self._enclosure.kill(self._script_pid)
+                self._report(self._shared_status.exit_code, None, clock)
                 return
         finally:
             status = self._end_every_process()
             self._enclosure.clean_up()
+        code = os.waitstatus_to_exitcode(status)
+        self._report(code if code >= 0 else None, -code if code < 0 else None, clock)
+
+    def _report(self, exit_code: int | None, signal_number: int | None, clock: JobClock) -> None:
         verdict = {
-            "exit_code": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
-            "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
+            "exit_code": exit_code,
+            "signal": signal_number,
             "killed_for": self._killed_for,
             "duration_s": clock.wall_s,
             "spent_s": clock.spent_s,
@@ -66,19 +76,30 @@ class Warden:
             "last_position": self._shared_status.position,
         }
         self._supervisor.send(json.dumps(verdict).encode())
+        os.close(2)  # the supervisor then need not wait for this process to end
 
-    def _watch(self, limits: Limits, clock: JobClock) -> bool:
+    def _watch(self, limits: Limits, clock: JobClock, start_fd: int) -> bool:
         """True once the script is over; False if nobody is left to tell."""
         script = linux.pidfd_open(self._script_pid)
         inherited_bytes = memory_use.own_bytes(b"RssAnon", b"VmSwap", b"VmPTE")
         allowed_bytes = inherited_bytes + limits.whole_memory_bytes
         kill_at = float("inf")
+        supervisor = self._supervisor.fileno()
+        watched = [script, supervisor]
+        if self._enclosure.may_outlast_report:
+            watched.append(start_fd)
         while True:
-            ready, _, _ = select.select([script, self._supervisor.fileno()], [], [], _POLL_S)
+            ready, _, _ = select.select(watched, [], [], _POLL_S)
             pids = self._enclosure.processes(self._script_pid)
             clock.read(pids)
-            if ready:
-                return ready == [script]
+            if script in ready or supervisor in ready:
+                return supervisor not in ready
+            if ready:  # the script has closed its end
+                watched.remove(start_fd)
+                is_alone = list(pids) == [self._script_pid]
+                self._is_exiting = is_alone and self._shared_status.exit_code is not None
+                if self._is_exiting:
+                    return True
             self._reap_orphans()
             if self._holds_more_than(allowed_bytes, pids):
                 self._killed_for = self._killed_for or "memory"

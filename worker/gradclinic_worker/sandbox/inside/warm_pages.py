@@ -25,6 +25,7 @@ _MAX_MAPPING_BYTES = 2**30
 _WRITTEN = re.compile(rb"\x81+")
 _READ_FROM_FILE = re.compile(rb"[\xa0\xa1]+")
 _SPANS_BETWEEN_LOOKS = 64
+_FIRST_WAIT_S, _LAST_WAIT_S = 0.002, 1.0
 
 
 def rehearse(run: Callable[[int], NoReturn]) -> list[Span]:
@@ -52,10 +53,13 @@ def rehearse(run: Callable[[int], NoReturn]) -> list[Span]:
 
 
 def touch_while_idle(spans: list[Span], request_fd: int) -> None:
-    """It costs a little more than the faults would, so it uses only a core that is free."""
+    """It costs a little more than the faults would, so it waits for a core that is free."""
     with contextlib.suppress(OSError):  # the advice is new in Linux 5.14
-        if not spans or not room.is_a_core_free():
-            return
+        wait_s = _FIRST_WAIT_S
+        while spans and not room.is_a_core_free():
+            if wait_s > _LAST_WAIT_S or select.select([request_fd], [], [], wait_s)[0]:
+                return
+            wait_s *= 1.3
         for index, span in enumerate(spans):
             if index % _SPANS_BETWEEN_LOOKS == 0 and select.select([request_fd], [], [], 0)[0]:
                 return

@@ -25,7 +25,7 @@ from gradclinic_worker.probe.lenses.lineage.recording import (
 from gradclinic_worker.probe.lenses.lineage.repeats import Repeats
 from gradclinic_worker.probe.lenses.lineage.steps import next_number
 from gradclinic_worker.probe.observer import BackwardCall, Observer
-from gradclinic_worker.probe.operation_mode import OperationMode, run_operations_with
+from gradclinic_worker.probe.operation_mode import OperationMode
 from gradclinic_worker.probe.patching import wrap
 from gradclinic_worker.probe.session import Session
 from gradclinic_worker.probe.sketch import draw
@@ -68,6 +68,8 @@ class LineageLens(Observer):
         self._is_in_operation = False
         self._has_subclasses = False
         self._own_modes = 0
+        self._modes = OperationMode(self.run_operation), _Constructors(self)
+        self._put_modes_back: Callable[[], None] | None = None
         self._backwards: list[Json] = []
         self._first_fresh_step = 0
         self._failed: tuple[int, str, Arguments, Json, Json] | None = None
@@ -85,8 +87,9 @@ class LineageLens(Observer):
             wrap(threading.Thread, "start", self._start_thread)
         if self._signs is not None:
             self._signs.start()
-        private.enter_for_good(_Constructors(self))
-        run_operations_with(self.run_operation)
+        for mode in self._modes:
+            private.enter_for_good(mode)
+        self.session.engine.step_listeners.append(self._after_any_step)
         self._own_modes = private.count_dispatch_modes()
 
     def parameter_made(self, parameter: Tensor) -> None:
@@ -94,6 +97,8 @@ class LineageLens(Observer):
 
     def before_step(self, optimizer: Optimizer) -> None:
         self._is_stepping = type(optimizer).__name__ != "LBFGS"
+        if self._is_stepping and self._repeats is not None:  # else the step may be what fails
+            self._take_modes_off()
 
     def after_step(self, optimizer: Optimizer) -> None:
         self._is_stepping = False
@@ -166,6 +171,18 @@ class LineageLens(Observer):
         # Within `vmap` and its kin, shapes can be trusted and `requires_grad` cannot. An audit
         # reads only shapes there, as no history leads out of a transform.
         return not is_idle and (self._repeats is not None or not private.in_function_transform())
+
+    def _take_modes_off(self) -> None:
+        """Most of a run's operations are its optimizer's, and a mode makes each of them slow."""
+        if self._put_modes_back is None and self.session.lines.on_main_thread:
+            self._put_modes_back = private.take_off(*self._modes)
+
+    def _after_any_step(self, _: Optimizer) -> None:
+        if self.has_answer:
+            self._take_modes_off()
+        elif self._put_modes_back and self.session.lines.on_main_thread:
+            self._put_modes_back()
+            self._put_modes_back = None
 
     def _call(self, function: Callable[..., Any], args: Arguments, kwargs: Json) -> Any:
         """Switching dispatch modes off is much faster, unless the script needs them itself."""

@@ -22,7 +22,7 @@ from gradclinic_worker.probe.observer import Observer
 from gradclinic_worker.probe.operation_mode import OperationMode
 from gradclinic_worker.probe.patching import wrap
 from gradclinic_worker.probe.session import Session
-from gradclinic_worker.probe.spots import WORK_FOLDER, Json, is_submitted
+from gradclinic_worker.probe.spots import WORK_FOLDER, Json, submitted_modules
 from gradclinic_worker.probe.tensors import magnitude, tensors_in
 from gradclinic_worker.probe.variables import is_tensor
 
@@ -51,6 +51,7 @@ class ScreeningLens(Observer):
     def before_script(self, path: Path) -> None:
         self.session.lines.stop()
         wrap(Module, "__call__", lambda *a, **k: self._watch.oddities.call_module(*a, **k))
+        sys.excepthook = lambda *_: None  # nobody reads the tracebacks
         gc.freeze()  # so that each collection looks at one form's objects alone
         given = set(Path(WORK_FOLDER).rglob("*"))
         for form in self._forms:
@@ -96,12 +97,12 @@ def _edited(form: dict[str, str], script_path: Path) -> Iterator[None]:
             "utf-8" if is_decoded else tokenize.detect_encoding(io.BytesIO(content).readline)[0]
         )
         path.write_bytes(text.encode(encoding, errors="replace"))
-    linecache.clearcache()
+    for name in [name for name in linecache.cache if name.startswith(WORK_FOLDER)]:
+        del linecache.cache[name]
     yield
     for path, content in old.items():
         path.write_bytes(content)
-    own = [name for name, module in list(sys.modules.items()) if is_submitted(module)]
-    for name in {*own} - {"__main__"}:
+    for name in submitted_modules().keys() - {"__main__"}:
         del sys.modules[name]
         # `from package import module` would find the old one in a package that has no file.
         package, _, inner = name.rpartition(".")
