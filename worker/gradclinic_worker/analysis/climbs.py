@@ -16,8 +16,8 @@ _MEASURED_S = 4.0
 _MEASURED_RISES = 400
 _MIN_HITS = 4
 _PARTS_OF_THE_RUN = 8
-# In shares of the first pass. Old tensors may be read as seldom as once in an epoch.
-_WAIT_FOR_BACKWARD, _WAIT_FOR_READ = 0.05, 0.2
+# As a share of the first pass.
+_WAIT_FOR_BACKWARD = 0.05
 
 
 def holder_lens(run: Run) -> HolderLens | None:
@@ -31,7 +31,7 @@ def holder_lens(run: Run) -> HolderLens | None:
     level = attrgetter("graph_nodes" if of_nodes else "bytes")
     # Then the first pass has shown that no late backward frees what piles up.
     if run.outcome == "timeout" and _only_rises(run, level):
-        wait_s = run.result.spent_s * (_WAIT_FOR_READ if large else _WAIT_FOR_BACKWARD)
+        wait_s = run.result.spent_s * _WAIT_FOR_BACKWARD
     return HolderLens(moments, bool(large), wait_s)
 
 

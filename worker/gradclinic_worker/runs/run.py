@@ -166,6 +166,11 @@ class Run:
         return self.result.exit_code == 0 and self.result.killed_for is None
 
     @property
+    def has_code_left(self) -> bool:
+        """It was cut off, so what it did not do may still be to come."""
+        return self.was_stopped or self.outcome == "timeout"
+
+    @property
     def is_on_gpu(self) -> bool:
         """Whether the memory figures are the GPU's, and not the host's."""
         return self.device.is_filled_by(self.error) or any(c.on_device for c in self.trace.chunks)

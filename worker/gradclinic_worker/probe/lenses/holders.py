@@ -62,8 +62,7 @@ class HolderLens(Observer):
     ) -> None:
         """Each climb is a spot, and the hits of it after which to measure the variables.
 
-        After the last of them, the lens waits for `wait_s` of CPU time to see a use of graphs. For
-        plain tensors it waits as long as it may, as only it can see that they are read.
+        After the last of them, the lens waits for `wait_s` of CPU time to see a use of them.
         """
         super().__init__(session)
         self._due = {spot: list(hits) for spot, hits in climbs}
@@ -166,7 +165,7 @@ class HolderLens(Observer):
         growths = self._all_growths()
         if self._has_measured and not growths:
             self.session.conclude(self)
-        elif self._has_measured and self._wait_s and all(e.first.serials for e in growths):
+        elif self._has_measured and self._wait_s:
             self._end_s = process_time() + self._wait_s
 
     def _begin(self, holder: Holder, shared: set[int]) -> _Growth:

@@ -85,6 +85,7 @@ class LineageLens(Observer):
             private.fill_new_memory_with_nan(True)
         if self._repeats is not None:
             wrap(threading.Thread, "start", self._start_thread)
+            wrap(private.LoaderIterator, "__next__", partial(self._next_batch, self._repeats))
         if self._signs is not None:
             self._signs.start()
         for mode in self._modes:
@@ -214,6 +215,20 @@ class LineageLens(Observer):
             record()
         else:
             self._repeats.record_or_fold(op, operands, [result], record)
+
+    def _next_batch(self, repeats: Repeats, get_next: Callable[[Any], Any], loader: Any) -> Any:
+        is_known = self.has_answer or repeats.is_batch_known(loader)
+        put_back = private.take_off(*self._modes) if is_known else None
+        try:
+            batch = get_next(loader)
+        finally:
+            if put_back:
+                put_back()
+        if self._is_listening:
+            self.session.aside(
+                repeats.fold_batch if put_back else repeats.record_batch, loader, batch
+            )
+        return batch
 
     def _start_thread(self, start: Callable[..., None], thread: threading.Thread) -> None:
         """A mode holds on one thread only."""

@@ -7,19 +7,21 @@ result then gets the earlier one's step, so a history is shorter than the truth 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from gradclinic_worker.probe.lenses.lineage.steps import History, Step
 from gradclinic_worker.probe.spots import SubmittedCode
-from gradclinic_worker.probe.tensors import shape_of
+from gradclinic_worker.probe.tensors import shape_of, tensors_in
 
 _PASSES_AFTER_NEW = 3
 # More than a model has layers, and far fewer than a data set has rows.
 _REPEATS_IN_A_PASS = 300
 _REPEATS_AFTER_NEW = 4
 _COMPARED_OPERANDS = 8
+_RECORDED_BATCHES = 2
 
 
 class Repeats:
@@ -32,6 +34,10 @@ class Repeats:
         self._history = history
         self._recorded_passes = set(recorded_passes)
         self._steps: dict[Hashable, list[Step | None]] = {}
+        self._batches: WeakKeyDictionary[object, tuple[int, list[Step | None]]] = (
+            WeakKeyDictionary()
+        )
+        """By a loader's iterator: how many batches were recorded, and the steps of the last."""
         self._counts: Counter[Hashable] = Counter()
         self._exhausted: list[Hashable] = []
         self._pass = 0
@@ -78,6 +84,22 @@ class Repeats:
             None if new is old else new for old, new in zip(before, after, strict=True)
         ]
         return result
+
+    def is_batch_known(self, loader: object) -> bool:
+        """A loader runs some operations for each sample, so its later batches repeat as a whole."""
+        recorded, steps = self._batches.get(loader, (0, []))
+        is_fresh = not self._is_routine and self._counts[id(loader)] < _RECORDED_BATCHES
+        has_history = any(each and each.has_history for each in steps)
+        return recorded >= _RECORDED_BATCHES and bool(steps) and not (is_fresh or has_history)
+
+    def record_batch(self, loader: object, batch: object) -> None:
+        steps = list(map(self._history.known_step, tensors_in(batch)))
+        self._batches[loader] = self._batches.get(loader, (0, []))[0] + 1, steps
+        self._counts[id(loader)] += 1
+
+    def fold_batch(self, loader: object, batch: object) -> None:
+        self._has_folded |= self._is_routine
+        self._fold(list(tensors_in(batch)), self._batches[loader][1])
 
     def _notice_new_work(self) -> None:
         """What follows is recorded again, as it may now lead back to the new operation."""
