@@ -199,3 +199,47 @@ def test_a_full_buffer_in_endless_training_is_no_leak(recorded):
     """
     report = recorded(code, timeout_s=4)
     assert (report.outcome, report.verdict) == ("timeout", "inconclusive")
+
+
+CUT_OFF = """
+    import torch
+    model, kept, total = torch.nn.Linear(512, 1), [], 0
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
+    for step in range(100_000):
+        inputs = torch.randn(64, 512)
+        loss = torch.nn.functional.mse_loss(model(inputs), inputs[:, :1])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        {store}
+    {later}
+"""
+
+
+@pytest.mark.parametrize(
+    ("later", "codes"),
+    [
+        ("print(torch.cat(kept).mean())", []),
+        ("torch.save({'inputs': kept}, 'inputs.pt')", []),
+        ("print(kept[0])", []),
+        ("print(len(kept), kept[-1], kept[-3:])", ["tensor-retained"]),
+    ],
+)
+def test_tensors_are_called_unread_only_if_no_later_line_could_read_them(recorded, later, codes):
+    report = recorded(CUT_OFF.format(store="kept.append(inputs)", later=later), steps=60)
+    assert [each.code for each in report.findings] == codes
+
+
+@pytest.mark.parametrize(
+    ("store", "later", "fixed"),
+    [
+        ("kept.append(loss)", "print(len(kept))", "kept.append(loss.item())"),
+        ("kept.append(loss)", "print(torch.stack(kept).mean())", "kept.append(loss.detach()"),
+        ("kept.append(loss)", "print([each.item() for each in kept])", "kept.append(loss.detach()"),
+        ("total += loss", "print(total.item())", "total += loss.detach()"),
+    ],
+)
+def test_the_fix_of_a_run_that_was_cut_off_suits_the_later_lines(recorded, store, later, fixed):
+    report = recorded(CUT_OFF.format(store=store, later=later), steps=60, fix=True)
+    assert report.findings[0].fix.verified
+    assert fixed in report.findings[0].fix.code

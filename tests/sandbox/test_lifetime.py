@@ -45,7 +45,9 @@ def test_a_detached_daemon_ends_with_its_job(run, marker):
     assert named(marker) == []
 
 
-def test_a_script_that_only_claims_to_exit_is_ended(run, marker):
+def test_a_script_that_only_claims_to_exit_is_ended(run, marker, in_namespaces):
+    if not in_namespaces:
+        pytest.skip("this tier waits for the real exit")
     code = """
         name_this_process(marker)
         say("before")
@@ -152,8 +154,8 @@ def test_many_runs_leak_no_descriptor_and_no_process(tier):
         held = {sandbox.run(snippet(code), limits()).stdout for _ in range(runs)}
         assert len(held) == 1
         assert count_open_files("self") == files_at_start
-        # Three of bubblewrap, the fork server, and the next job's two.
-        wait_until(lambda: len(descendants(os.getpid()) - before) <= 6)
+        # Three of bubblewrap, the two fork servers, and the next job's two.
+        wait_until(lambda: len(descendants(os.getpid()) - before) <= 7)
         family = descendants(os.getpid()) - before
     assert count_open_files("self") == files_before
     wait_until(lambda: not family & live_processes().keys())

@@ -1,11 +1,16 @@
 """Follows a value through the statements, for when it has left torch and has no lineage."""
 
+import re
+
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.source.nodes import Node
 from gradclinic_worker.source.outline import Outline
 
 _MAX_STATEMENTS = 5000
 _PASSES = 3
+
+_CONTAINERS = ("list", "dict", "deque", "defaultdict", "OrderedDict")
+_WRITES = ("append", "appendleft", "extend", "insert", "update", "clear")
 
 
 def of_line(outline: Outline, at: Location) -> set[Node]:
@@ -38,3 +43,30 @@ def _written(statement: Node) -> set[str]:
         *(e.receiver for e in statement.calls("append", "extend")),
     ]
     return {word for each in stores for word in _words(each)} - {"self"}
+
+
+def is_only_filled(outline: Outline, container: str) -> bool:
+    """No line of the script could read its old items, not even one that has yet to run."""
+    variable = re.sub(r"\[.*?\]", "", container).rpartition(".")[2]
+    uses = outline.find(None, variable)
+    return any(each.is_stored for each in uses) and all(map(_spares_old_items, uses))
+
+
+def _spares_old_items(use: Node) -> bool:
+    user = use.parent
+    if use.is_stored:
+        assignment = use.statement
+        value, targets = assignment.value, assignment.parts("target")
+        if user.kind == value.kind == "tuple" and len(user.children) == len(value.children):
+            value = value.children[user.children.index(use)]
+        elif user is not assignment:
+            return False
+        is_new = value.kind in ("list", "dict") or value.is_called(*_CONTAINERS)
+        # With a second target it has a second name.
+        return assignment.kind == "assignment" and len(targets) == 1 and is_new
+    if user.kind == "item" and use.role == "value":
+        key = user.part("slice")
+        latest = key.part("lower") if key.kind == "slice" else key
+        return user.is_stored or (latest.integer or 0) < 0 or _spares_old_items(user)
+    is_method = user.kind == "attribute" and user.role == "func"
+    return user.is_called(*_WRITES) if is_method else user.kind == "call" and user.word == "len"

@@ -7,7 +7,7 @@ In a template, `{}` stands for the expression that was there.
 import dataclasses
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, dataclass_transform
 
 from gradclinic_worker.edits.identities import Idioms
@@ -64,6 +64,8 @@ class Proposal:
     """It may also stop those of a loss whose backward failed, and so never came to a step."""
     makes_data: bool = False
     """What it cuts off is a record, such as a rollout, so one loss may stop training a weight."""
+    narrows: Sequence[str] = field(default=(), kw_only=True)
+    """Variables that lose items or become plain numbers, which a later line may not expect."""
     uncovers: bool = False
     """The edit takes away what hid the real fault, so the script may now fail, or fail sooner."""
     penalty: float = 1.0

@@ -47,6 +47,7 @@ def _steps(attempts: Sequence[Attempt]) -> list[Check]:
 
 def _of_one_edit(attempt: Attempt) -> list[Check]:
     return [
+        *ending.later_lines(attempt),
         *work.continuity(attempt.before, attempt.after),
         *results.unchanged(attempt),
         *forward.unchanged(attempt),

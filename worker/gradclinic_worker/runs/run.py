@@ -168,7 +168,7 @@ class Run:
     @property
     def has_code_left(self) -> bool:
         """It was cut off, so what it did not do may still be to come."""
-        return self.was_stopped or self.outcome == "timeout"
+        return self.was_stopped or self.outcome in ("timeout", "out-of-memory")
 
     @property
     def is_on_gpu(self) -> bool:

@@ -2,7 +2,9 @@
 
 import re
 import textwrap
+from collections.abc import Iterator
 
+from gradclinic_worker.analysis.data_flow import is_only_filled
 from gradclinic_worker.fixes.trial import Attempt, Trial
 from gradclinic_worker.model.report import Check
 from gradclinic_worker.model.wording import counted
@@ -40,6 +42,15 @@ def outcome(before: Trial, after: Trial) -> Check:
         after=after.run.outcome,
         detail=detail,
     )
+
+
+def later_lines(attempt: Attempt) -> Iterator[Check]:
+    """A run that was cut off cannot show that the rest of the script works with the edit."""
+    if attempt.after.run.has_code_left:
+        outline = attempt.before.run.outline
+        if names := [e for e in attempt.proposal.narrows if not is_only_filled(outline, e)]:
+            detail = f"it changes what `{names[0]}` holds, and lines that did not run may use that"
+            yield Check(name="later lines", passed=False, detail=detail)
 
 
 def _first_clause(message: str) -> str:

@@ -147,6 +147,15 @@ def stored_at(context: Context, holder: GrowingHolder) -> Location:
     return holder.grew_at or _lengthening(context, holder)[0]
 
 
+def forms_without_graph(*holders: GrowingHolder) -> list[tuple[str, list[str]]]:
+    """Each template, with the variables that it turns into plain numbers."""
+    detached: tuple[str, list[str]] = ("{}.detach()", [])
+    if any(each.last.shape != [] for each in holders):
+        return [detached]
+    # Some losses keep the memory of all their terms.
+    return [("{}.item()", [each.name for each in holders]), detached, ("{}.detach().clone()", [])]
+
+
 def wrap_stored(context: Context, holder: GrowingHolder, at: Location, template: str) -> list[Edit]:
     added_at, added = _lengthening(context, holder)
     if added and added_at == at:

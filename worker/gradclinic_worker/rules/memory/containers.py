@@ -1,21 +1,18 @@
 """Containers whose old tensors nothing will read, and the ways to let go of them."""
 
-import re
-
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.analysis.data_flow import is_only_filled
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.rules.common import growth
-from gradclinic_worker.source.nodes import Node, first
+from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.lens import SkimmingLens
 from gradclinic_worker.trace.replays import GrowingHolder
 
 MIN_BYTES = 4_000_000
 # A line that runs this much longer than its memory rises has met a bound.
 _LEVEL_AFTER = 1.25
-_CONTAINERS = ("list", "dict", "deque", "defaultdict", "OrderedDict")
-_WRITES = ("append", "appendleft", "extend", "insert", "update", "clear")
 
 
 def holds_unused_tensors(context: Context, holder: GrowingHolder) -> bool:
@@ -27,7 +24,7 @@ def holds_unused_tensors(context: Context, holder: GrowingHolder) -> bool:
         or holder.last.arrays
         or _has_levelled_off(context, holder)
         or _could_be_read(context, holder)
-        or (context.run.has_code_left and not _is_only_filled(context, holder))
+        or (context.run.has_code_left and not is_only_filled(context.outline, holder.name))
     )
 
 
@@ -57,29 +54,7 @@ def _could_be_read(context: Context, holder: GrowingHolder) -> bool:
     return False
 
 
-def _is_only_filled(context: Context, holder: GrowingHolder) -> bool:
-    """No line of the script could read its old items, so the rest of the run will not either."""
-    variable = re.sub(r"\[.*?\]", "", holder.name).rpartition(".")[2]
-    uses = context.outline.find(None, variable)
-    return any(each.is_stored for each in uses) and all(map(_spares_old_items, uses))
-
-
-def _spares_old_items(use: Node) -> bool:
-    user = use.parent
-    if use.is_stored:
-        value = user.value
-        is_new = value.kind in ("list", "dict") or value.is_called(*_CONTAINERS)
-        is_alone = len(user.parts("target")) == 1  # else it has a second name
-        return user.kind == "assignment" and is_alone and (is_new or bool(user.word))
-    if user.kind == "item" and use.role == "value":
-        key = user.part("slice")
-        latest = key.part("lower") if key.kind == "slice" else key
-        return user.is_stored or (latest.integer or 0) < 0 or _spares_old_items(user)
-    is_method = user.kind == "attribute" and user.role == "func"
-    return user.is_called(*_WRITES) if is_method else user.kind == "call" and user.word == "len"
-
-
-def ways_to_free(context: Context, at: Location) -> list[Proposal]:
+def ways_to_free(context: Context, holder: GrowingHolder, at: Location) -> list[Proposal]:
     """A hook that is registered again and again is the fault, where there is one."""
     hooks = [each.at for each in context.outline.calls("register_*hook") if each.blocks]
     ways: list[tuple[str, edits.Edit]] = [
@@ -93,4 +68,4 @@ def ways_to_free(context: Context, at: Location) -> list[Proposal]:
             )
         clearing = edits.Insert(context.backward_at, "loop-start", f"{name}.clear()")
         ways.append(("Start each step with an empty list", clearing))
-    return [Proposal(summary, [edit], "results") for summary, edit in ways]
+    return [Proposal(summary, [edit], "results", narrows=[holder.name]) for summary, edit in ways]

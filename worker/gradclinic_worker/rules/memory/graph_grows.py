@@ -142,27 +142,29 @@ def _against_retaining(
 
 
 def _ways_to_detach(context: Context, holder: GrowingHolder) -> list[Proposal]:
-    templates = ["{}.item()"] * (holder.last.shape == []) + ["{}.detach()"]
-    changes: list[edits.Edit] = [
-        edits.WrapStored(growth.made_at(holder), each) for each in templates
+    summary, at = "Keep only the value", growth.made_at(holder)
+    proposals = [
+        Proposal(summary, [edits.WrapStored(at, template)], "results", narrows=names)
+        for template, names in growth.forms_without_graph(holder)
     ]
-    statement = context.outline.statement_at(growth.made_at(holder))
+    changes: list[edits.Edit] = []
+    statement = context.outline.statement_at(at)
     if holder.last.made is not None and statement.kind == "expression" and statement.calls("*_"):
         changes.append(edits.WrapOperand(holder.last.made, 1, "{}.detach()"))
     elif holder.last.made is not None:
         # What the next pass differentiates by has to start a new graph.
         forms = ("{}.detach()", "{}.detach().requires_grad_()")
         changes += [edits.Wrap(holder.last.made, each) for each in forms]
-    return [Proposal("Keep only the value", [each], "results") for each in changes]
+    return proposals + [Proposal(summary, [each], "results") for each in changes]
 
 
 def _ways_to_detach_all(chains: list[GrowingHolder]) -> list[Proposal]:
     """Totals that share a graph free none of it until the last lets go."""
     totals = {growth.made_at(each): each for each in chains if not growth.is_recurrent(each)}
-    are_numbers = all(each.last.shape == [] for each in totals.values())
+    summary = "Keep only the values"
     return [
-        Proposal("Keep only the values", [edits.WrapStored(s, form) for s in totals], "results")
-        for form in ["{}.item()"] * are_numbers + ["{}.detach()"]
+        Proposal(summary, [edits.WrapStored(at, form) for at in totals], "results", narrows=names)
+        for form, names in growth.forms_without_graph(*totals.values())
         if len(totals) > 1
     ]
 

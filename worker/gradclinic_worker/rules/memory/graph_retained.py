@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis.context import Context
@@ -19,6 +20,7 @@ _BROKEN = """
         history.append(error)
 """
 _FIXED = _BROKEN.replace("append(error)", "append(error.item())")
+_NUMBER, _TENSOR = "Store only the number", "Store the tensor without its graph"
 
 
 @rule(
@@ -59,7 +61,7 @@ def check(context: Context) -> Iterator[Problem]:
                 " The tensors themselves are also large and never read, so keep only the latest "
                 "one."
             )
-            proposals[2:2] = containers.ways_to_free(context, at)
+            proposals[3:3] = containers.ways_to_free(context, holder, at)
         yield Problem(
             growth.severity(context),
             at,
@@ -80,14 +82,15 @@ def check(context: Context) -> Iterator[Problem]:
 def _proposals(
     context: Context, holder: GrowingHolder, at: Location, by_line: dict[Location, GrowingHolder]
 ) -> list[Proposal]:
-    ways = [("Store only the number", "{}.item()")] * (holder.last.shape == [])
-    ways.append(("Store the tensor without its graph", "{}.detach()"))
-    proposals = [
-        Proposal(summary, growth.wrap_stored(context, holder, at, template), "results")
-        for summary, template in ways
-    ]
+    def wrapping(edit: Callable[[str], list[edits.Edit]]) -> list[Proposal]:
+        return [
+            Proposal(_NUMBER if names else _TENSOR, edit(template), "results", narrows=names)
+            for template, names in growth.forms_without_graph(holder)
+        ]
+
+    proposals = wrapping(partial(growth.wrap_stored, context, holder, at))
     if len(by_line) > 1:
-        proposals.insert(0, _for_all(context, by_line))
+        proposals[:0] = _for_all(context, by_line)
     if (made := holder.last.made) is None:
         return proposals
     # It may go into a record or a call, as one argument among others.
@@ -96,9 +99,9 @@ def _proposals(
         for each in made.locations
         if (name := context.outline.assigned_on(each)) and each != at
     ]:
-        proposals += [Proposal(s, [edits.WrapName(at, name, t)], "results") for s, t in ways]
+        proposals += wrapping(lambda template: [edits.WrapName(at, name, template)])  # noqa: B023
     # What stores it may be given plain numbers too, as a logger is.
-    proposals += [Proposal(summary, [edits.Wrap(made, each)], "results") for summary, each in ways]
+    proposals += wrapping(lambda template: [edits.Wrap(made, template)])
     blocks = [
         Proposal(
             "Run this loop without recording graphs", [edits.WithoutGrad(each, True)], "results"
@@ -108,9 +111,9 @@ def _proposals(
     return proposals + blocks if holder.last.shape == [] else blocks[:1] + proposals + blocks[1:]
 
 
-def _for_all(context: Context, by_line: dict[Location, GrowingHolder]) -> Proposal:
+def _for_all(context: Context, by_line: dict[Location, GrowingHolder]) -> Iterator[Proposal]:
     """Containers that share a graph free none of it until the last lets go."""
-    are_numbers = all(each.last.shape == [] for each in by_line.values())
-    template = "{}.item()" if are_numbers else "{}.detach()"
-    changes = [e for s, h in by_line.items() for e in growth.wrap_stored(context, h, s, template)]
-    return Proposal("Store the tensors without their graphs", changes, "results")
+    for template, names in growth.forms_without_graph(*by_line.values()):
+        wraps = (growth.wrap_stored(context, each, at, template) for at, each in by_line.items())
+        changes = [edit for each in wraps for edit in each]
+        yield Proposal("Store the tensors without their graphs", changes, "results", narrows=names)

@@ -78,7 +78,7 @@ def check(context: Context) -> Iterator[Problem]:
                 "memory leaks."
             )
             advice = "Clear the container, or keep only the latest tensor."
-            proposals = containers.ways_to_free(context, at)
+            proposals = containers.ways_to_free(context, holder, at)
         else:
             continue
         yield Problem(
