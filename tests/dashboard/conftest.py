@@ -17,7 +17,8 @@ QUIET_FLAGS = ["--disable-background-networking", "--disable-component-update", 
 # Not for the session: while Playwright runs, no other test could start an event loop.
 @pytest.fixture(scope="module")
 def browser():
-    programs = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    programs = map(shutil.which, names)
     program = next(filter(None, programs), None)
     assert program, "these tests need Chromium, which scripts/test installs"
     expect.set_options(timeout=PATIENCE_MS)

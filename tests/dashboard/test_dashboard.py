@@ -472,4 +472,4 @@ def test_a_dropped_folder_runs_and_its_fix_is_applied_in_the_tab_of_its_file(
     expect(page.locator(".gc-marked.gc-warning")).to_contain_text("self.total += loss")
     button(page, "Apply the fix and run again").click()
     expect(answer(page)).to_have_text("No problems found.")
-    expect(editor(page)).to_contain_text("loss.item()")
+    expect(editor(page)).to_contain_text("loss.detach()")

@@ -3,6 +3,12 @@ import textwrap
 import pytest
 
 from gradclinic.render.text import render_text
+from gradclinic_worker.fragments.preparation import Prepared
+from gradclinic_worker.model.submission import Options
+from gradclinic_worker.runs.launcher import Launcher
+from gradclinic_worker.runs.run import Run
+from gradclinic_worker.runs.runner import Runner
+from gradclinic_worker.source.project import Project
 from tests.probe.marks import line_of
 
 MB = 1_000_000
@@ -48,12 +54,15 @@ def test_the_peak_is_the_profilers(diagnose, run_plain, name):
     assert memory.peak_bytes == sum(line.peak_bytes for line in memory.lines)
 
 
-def test_a_long_run_keeps_its_peak_and_its_categories(diagnose, run_plain):
+def test_a_long_run_keeps_its_peak_and_its_categories(sandbox, run_plain):
     workload = WORKLOADS["MLP"] + "torch.ones(10**6).logsumexp(0)  # here\n"
     churn = "    for _ in range(20_000): torch.empty(7)\n"
     long_run = workload.replace("(3):\n", f"(5):\n{churn}")
     code = f"import torch\nfrom torch import nn\n{long_run}"
-    memory = diagnose(code, timeout_s=200).memory
+    with Runner(sandbox, budget_s=1000) as runner:  # an audit of so many operations takes long
+        memory = Run(
+            Launcher(Project(code, Prepared.untouched(code).lines), Options(timeout_s=200), runner)
+        ).memory
     assert any("earlier iterations" in caveat for caveat in memory.caveats)
     assert memory.peak_bytes == profiled_peak_bytes(run_plain, workload)
     assert memory.peak_line == line_of(code)

@@ -40,13 +40,15 @@ def test_a_leak_is_told_while_the_script_still_runs(sandbox):
     assert told == [("running", "graph-retained", 11)]
 
 
-def test_tensors_that_a_later_step_may_read_are_no_early_finding(sandbox):
-    code = ENDLESS_LEAK.decode().replace("append(loss)", "append(torch.ones(100_000))")
+@pytest.mark.parametrize(
+    ("later", "codes"), [("", ["tensor-retained"]), ("torch.cat(history)", [])]
+)
+def test_kept_tensors_are_an_early_finding_unless_a_later_line_may_read_them(sandbox, later, codes):
+    code = ENDLESS_LEAK.decode().replace("append(loss)", "append(torch.ones(100_000))") + later
     project = Project(code, Prepared.untouched(code).lines)
     with Runner(sandbox, budget_s=600) as runner:
         run = Run(Launcher(project, Options(steps=30), runner))
-        whole, start = (find_problems(Context(run, is_only_the_start=e)) for e in (False, True))
-    assert ([each.code for each in whole], start) == (["tensor-retained"], [])
+        assert [each.code for each in find_problems(Context(run, is_only_the_start=True))] == codes
 
 
 def test_an_early_finding_that_the_report_lacks_is_taken_back():

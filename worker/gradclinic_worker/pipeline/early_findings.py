@@ -76,13 +76,15 @@ class EarlyFindings:
         backwards = run.memory_facts.backwards
         if not (run.was_stopped or run.outcome == "timeout") or backwards < _MIN_BACKWARDS:
             return
-        problems = rules.find_problems(Context(run, is_only_the_start=True))
+        problems = rules.find_problems(context := Context(run, is_only_the_start=True))
         self.told = [build_finding(e, run.project) for e in problems if e.severity != "note"]
         if self.told:
             self._looks.clear()
             part = f"In the first {counted(backwards, 'backward call')}"
             message = f"{part}, found {name_finding(self.told[0])}. {self.told[0].title}"
             self._on_progress(Progress(stage="running", message=message, findings=self.told))
+        else:  # the audit of steady training ends early, so the whole run's is often the same
+            context.expect_audit_of(self._launcher)
 
 
 def take_back(told: list[Finding], report: Report) -> Progress | None:

@@ -27,7 +27,7 @@ from gradclinic_worker.probe.memory import MemoryRecorder
 from gradclinic_worker.probe.observer import BackwardCall, Observer
 from gradclinic_worker.probe.running_loops import RunningLoops
 from gradclinic_worker.probe.session import Session
-from gradclinic_worker.probe.spots import Json, Stack
+from gradclinic_worker.probe.spots import Json, Stack, submitted_modules
 from gradclinic_worker.probe.tensors import is_finite
 
 # The probe looks for steady training each time that it has used this share of its time budget.
@@ -152,9 +152,8 @@ class Skimmer(Observer):
     def _begin(self) -> None:
         session = self.session
         self._is_skimming = True
-        text = "".join(
-            line for name in session.code.first_spots for line in linecache.getlines(name)
-        )
+        files = (vars(each)["__file__"] for each in submitted_modules().values())
+        text = "".join(line for name in files for line in linecache.getlines(name))
         self._may_hide_bad_steps = _HIDES_BAD_STEPS.search(text) is not None
         session.tell("before_skimming")
         session.origins.rest()
