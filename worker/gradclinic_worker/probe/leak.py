@@ -1,8 +1,8 @@
 """Follows a leak by the size of the process, which costs nothing however large the leak is."""
 
-import mmap
 import resource
-from pathlib import Path
+
+from gradclinic_worker.probe.process_size import ProcessSize
 
 # The size moves in steps of a huge page, and the probe's own records grow too.
 _LEAST_BYTES = 16_000_000
@@ -11,12 +11,13 @@ _LAST_PART = 0.25
 
 
 class Leak:
-    def __init__(self) -> None:
+    def __init__(self, process: ProcessSize) -> None:
         self._sizes: list[tuple[float, int]] = []
         """The script's time, and the resident bytes at that time."""
+        self._process = process
 
     def measure(self, script_s: float) -> None:
-        self._sizes.append((script_s, _statm_bytes()[1]))
+        self._sizes.append((script_s, self._process.resident_bytes))
 
     def forget(self) -> None:
         del self._sizes[:-1]
@@ -27,7 +28,9 @@ class Leak:
         if last_bytes - first_bytes < _LEAST_BYTES or last_s <= first_s:
             return False
         to_come_bytes = (last_bytes - first_bytes) / (last_s - first_s) * (end_s - last_s)
-        return _statm_bytes()[5] + to_come_bytes < resource.getrlimit(resource.RLIMIT_DATA)[0]
+        return (
+            self._process.data_bytes + to_come_bytes < resource.getrlimit(resource.RLIMIT_DATA)[0]
+        )
 
     @property
     def has_gone_on(self) -> bool:
@@ -35,8 +38,3 @@ class Leak:
         last_s, last_bytes = self._sizes[-1]
         earlier = (size for at_s, size in self._sizes if at_s < (1 - _LAST_PART) * last_s)
         return last_bytes > max(earlier, default=last_bytes) + _STEP_BYTES
-
-
-def _statm_bytes() -> list[int]:
-    """The second is the resident size, and the sixth is that of the data."""
-    return [int(each) * mmap.PAGESIZE for each in Path("/proc/self/statm").read_bytes().split()]

@@ -1,8 +1,6 @@
 """Records the memory timeline, and writes it out in chunks so that a kill leaves most of it."""
 
 import gc
-import mmap
-import os
 import signal
 from collections.abc import Callable, Sequence
 from time import time_ns
@@ -18,6 +16,7 @@ from gradclinic_worker.probe.census import gradients_of, live_tensors, saved_by
 from gradclinic_worker.probe.line_peaks import describe_climbs
 from gradclinic_worker.probe.new_work import NewWork
 from gradclinic_worker.probe.observer import BackwardCall, Observer
+from gradclinic_worker.probe.process_size import ProcessSize
 from gradclinic_worker.probe.script_profiler import ScriptProfiler
 from gradclinic_worker.probe.session import Session, memory_reserve
 from gradclinic_worker.probe.settling import Settling
@@ -55,7 +54,7 @@ class MemoryRecorder(Observer):
         self._log, self._mark = session.lines.log, session.lines.mark
         self._tracker = AllocationTracker(time_ns())
         self._stop_events: StopEvents = private.stop_allocator_events
-        self._statm_fd = os.open("/proc/self/statm", os.O_RDONLY | os.O_CLOEXEC)
+        self.process_size = ProcessSize()
         self._phases = [balance.FORWARD]
         self._is_listening = False
         self._is_read_by_script = False
@@ -181,8 +180,7 @@ class MemoryRecorder(Observer):
     # ---- Marks in the line log
 
     def _mark_rss(self) -> None:
-        pages = int(os.pread(self._statm_fd, 100, 0).split()[1])
-        self._mark(Mark.RSS, pages * mmap.PAGESIZE)
+        self._mark(Mark.RSS, self.process_size.resident_bytes)
         self._next_rss_ns = time_ns() + _RSS_NS
 
     def _enter_phase(self, phase: int) -> None:

@@ -77,7 +77,6 @@ class Skimmer(Observer):
         self._is_skimming = False
         self._baseline: Census | None = None
         """None for a leak, as a census of it would take too long."""
-        self._leak = Leak()
         self._looks_with_growth = 0
         self._has_changed = False
         self._may_bring_new_work = False
@@ -94,6 +93,7 @@ class Skimmer(Observer):
     def start(self) -> None:
         self._memory = self.session.observer(MemoryRecorder)
         self._curves = self.session.observer(CurveRecorder)
+        self._leak = Leak(self._memory.process_size)
 
     # ---- While the run is traced in full
 
