@@ -26,6 +26,10 @@ def test_a_module_of_the_project_does_not_give_way_to_one_that_came_with_a_libra
     ("text", "expected"),
     [
         ("import os, lightning.pytorch as pl\nfrom peft import x", ["lightning", "peft"]),
+        (
+            "import matplotlib.pyplot as plt, numpy\nfrom sklearn import svm",
+            ["matplotlib", "sklearn"],
+        ),
         ("def f():\n    from transformers.models import bert\n", ["transformers"]),
         ("# import transformers\nimport transformers_notes\nfrom . import peft", []),
         ("import os\nos.environ['HF_HOME'] = 'cache'\nimport transformers", []),

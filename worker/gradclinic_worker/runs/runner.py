@@ -6,13 +6,14 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from gradclinic_worker.model.errors import JobCancelledError
 from gradclinic_worker.model.submission import Options
 from gradclinic_worker.sandbox import Limits, RunResult, Sandbox
 from gradclinic_worker.sandbox.inside.limits import GRACE_S, MAX_SLOWDOWN
 from gradclinic_worker.sandbox.library_server import LOAD_PATIENCE_S
+from gradclinic_worker.trace.lens import ForecastLens, MemoryLens
 
 Request = Mapping[str, object]
 Function = Callable[..., object] | str
@@ -21,8 +22,8 @@ Function = Callable[..., object] | str
 CALL_LIMITS = Limits(timeout_s=10, memory_bytes=1024 * 2**20)
 MAX_RUNS = 1000
 _SHORTEST_RUN_S = 2.0
-# Later than this in its time limit, the probe may record less.
-_QUICK_SHARE = 0.4
+# These observers may record less after this share of the time limit.
+_SAVING_TIME, _QUICK_SHARE = frozenset((MemoryLens.name, ForecastLens.name)), 0.4
 _POLL_S = 0.1
 _FIRST_WAIT_FOR_ROOM_S = 0.002
 # For the script, for its repaired form, and for an edit that is judged.
@@ -148,7 +149,9 @@ class Runner:
             return None
         # The time that is left for a run may have changed since it was expected.
         shorter_s = min(limits.timeout_s, expected.limits.timeout_s)
-        is_quick = result.killed_for != "time" and result.spent_s < _QUICK_SHARE * shorter_s
+        may_record_less = _SAVING_TIME.intersection(cast(Request, request.get("observers", {})))
+        quick_s = _QUICK_SHARE * shorter_s if may_record_less else shorter_s
+        is_quick = result.killed_for != "time" and result.spent_s < quick_s
         return result if is_quick or expected.limits == limits else None
 
     def _run_when_there_is_room(self, expected: _Expected) -> RunResult | None:

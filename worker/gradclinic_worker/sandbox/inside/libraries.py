@@ -1,4 +1,4 @@
-"""Libraries that take seconds to import. A script that uses them is forked from a server that has.
+"""Libraries that take long to import. A script that uses them is forked from a server that has.
 
 Only the names in this table reach such a server, so nothing of a script does.
 """
@@ -14,8 +14,13 @@ HEAVY: dict[str, tuple[str, ...]] = {
     "datasets": ("datasets",),
     "diffusers": ("diffusers.models.modeling_utils",),
     "lightning": ("lightning",),
+    "matplotlib": ("matplotlib.pyplot", "matplotlib.backends.backend_agg"),
+    "pandas": ("pandas",),
     "peft": ("peft",),
     "pytorch_lightning": ("pytorch_lightning",),
+    "scipy": ("scipy.stats",),
+    "seaborn": ("seaborn",),
+    "sklearn": ("sklearn.datasets", "sklearn.metrics", "sklearn.model_selection"),
     "timm": ("timm",),
     "torch.compile": ("torch._inductor.compile_fx", "torch._dynamo.repro.after_dynamo"),
     "torchmetrics": ("torchmetrics",),
