@@ -97,6 +97,8 @@ def is_tensor(value: object) -> bool:
 
 def _children(value: Any) -> Iterator[tuple[str, object]]:
     kind = type(value)
+    if str(vars(kind).get("__module__")).startswith("matplotlib."):
+        return  # a figure has tens of thousands of objects, and no graph or weight among them
     if issubclass(kind, dict):
         yield from ((f"[{_key_text(key)}]", item) for key, item in list(dict.items(value)))
     elif issubclass(kind, list | tuple | deque | set | frozenset):
