@@ -11,6 +11,12 @@ from gradclinic_worker.model.progress import Progress
 
 _FOLDER = Path(__file__).with_name("cases") / "speed" / "endless"
 _TIMEOUT_S = 20
+_TRAINERS: dict[str, tuple[str, list[str]]] = {
+    "A leak of graphs": ("leaking.py", ["graph-retained"]),
+    "A leak of tensors": ("keeps_tensors.py", ["tensor-retained"]),
+    "A correct loop": ("correct.py", []),
+    "A correct trainer with epochs": ("epochs.py", []),
+}
 
 
 def _times_s(client: gradclinic.Client, name: str, codes: list[str]) -> tuple[float, float]:
@@ -31,18 +37,12 @@ def _times_s(client: gradclinic.Client, name: str, codes: list[str]) -> tuple[fl
 def report(scripts: Sequence[Path], rounds: int) -> None:
     """A cold start is a run of the first of `scripts`."""
     with served() as (service, _), gradclinic.Client(service.url) as client:
-        times_s = [
-            (
-                wall_time_s(run_cold, scripts[0]),
-                *_times_s(client, "leaking.py", ["graph-retained"]),
-                _times_s(client, "correct.py", [])[1],
-                _times_s(client, "epochs.py", [])[1],
-            )
-            for _ in range(rounds)
-        ]
-    cold_s, found_s, *whole_s = (median(column) for column in zip(*times_s, strict=True))
-    print_head(f"With `timeout_s` {_TIMEOUT_S}", "Time", "Ratio")
-    print_row("A leak, first finding", f"{found_s:.1f} s", f"{found_s / cold_s:.1f} cold starts")
-    names = ("A leak, with its fix", "A correct loop", "A correct trainer with epochs")
-    for name, seconds in zip(names, whole_s, strict=True):
-        print_row(name, f"{seconds:.1f} s", f"{seconds / _TIMEOUT_S:.2f} time limits")
+        cold_s, times_s = [], []
+        for _ in range(rounds):
+            cold_s.append(wall_time_s(run_cold, scripts[0]))
+            times_s.append([_times_s(client, file, codes) for file, codes in _TRAINERS.values()])
+    print_head(f"With `timeout_s` {_TIMEOUT_S}", "First finding", "Report")
+    for name, measured in zip(_TRAINERS, zip(*times_s, strict=True), strict=True):
+        found_s, whole_s = map(median, zip(*measured, strict=True))
+        found = f"{found_s:.1f} s, {found_s / median(cold_s):.1f} cold starts" if found_s else ""
+        print_row(name, found, f"{whole_s:.1f} s, {whole_s / _TIMEOUT_S:.2f} time limits")
