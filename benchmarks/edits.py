@@ -21,7 +21,6 @@ from gradclinic_worker.sandbox import Sandbox
 
 NOT_VERIFIED: dict[str, EditVerdict] = {
     "coin-grading": "undecided",
-    "loan-clamp": "undecided",
     "ones-in-constructor": "undecided",
     "rare-class-overlap": "undecided",
     "running-prototypes": "undecided",

@@ -172,6 +172,13 @@ def test_a_gain_has_to_be_beyond_the_noise_between_seeds(gains, helps):
 
 
 @pytest.mark.parametrize(
+    ("gains", "helps"), [((4, -0.03, 4), True), ((4, -1, 4), False), ((4, -0.03, 0.5), False)]
+)
+def test_code_that_is_never_right_may_be_lucky_with_one_seed(gains, helps):
+    assert Comparison("loss", 2.0, 0.1, 20, gains, is_surely_wrong=True).helps == helps
+
+
+@pytest.mark.parametrize(
     ("before", "after", "verdict"),
     [
         (HIGH_RATE, HIGH_RATE.replace("100.0", "0.7"), "verified"),

@@ -43,6 +43,7 @@ _NAMES: dict[Measure, str] = {
 _LONGEST_RUN_S = 10.0
 _LEAST_GAIN_IN_DEVIATIONS = 2.0
 _LARGE_GAIN = 2.0
+_NO_DIFFERENCE = 0.1
 _LEARNT_SHARE = 0.85
 _MOST_ADDED_ERROR = 0.1
 _MOST_ADDED_LOSS = 3.0
@@ -83,11 +84,20 @@ class Comparison:
 
     @property
     def helps(self) -> bool:
-        if len(self.gains) < SEEDS or not self.is_promising or min(self.gains) <= 0:
+        if len(self.gains) < SEEDS or not self.is_promising:
             return False
-        if self.is_surely_wrong and self.gains[0] >= _LARGE_GAIN:
+        is_plain = self.is_surely_wrong and self.gains[0] >= _LARGE_GAIN
+        least, second, *_ = sorted(self.gains)
+        if least <= 0:  # wrong code can be lucky with one seed
+            return is_plain and least > -_NO_DIFFERENCE and second >= _LARGE_GAIN
+        if is_plain:
             return True
         return fmean(self.gains) >= max(0.75, _LEAST_GAIN_IN_DEVIATIONS * self.noise)
+
+    @property
+    def good_seeds(self) -> str:
+        count = sum(each > 0 for each in self.gains)
+        return f"{'each' if count == SEEDS else count} of {SEEDS} seeds"
 
     @property
     def noise(self) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from gradclinic_worker.analysis.experiments import SEEDS
 from gradclinic_worker.fixes.trial import Attempt
 from gradclinic_worker.model.report import Check
 
@@ -19,7 +18,7 @@ def improved(attempt: Attempt) -> Iterator[Check]:
         yield Check(name=NAME, passed=False, detail=detail)
         return
     if found.helps:
-        detail = f"the {found.name.rstrip(',')}, which is better with each of {SEEDS} seeds"
+        detail = f"the {found.name.rstrip(',')}, which is better with {found.good_seeds}"
     elif found.is_promising:
         detail = f"{found.in_words}, which is within the noise between seeds"
     else:
