@@ -92,7 +92,8 @@ def test_a_fix_is_shown_and_written_in_the_module_with_the_cause(gradclinic_comm
     assert "--> lib/meter.py:5" in result.stdout
     assert "+++ b/lib/meter.py" in result.stdout
     assert "5 │ self.total += loss\n" in result.stdout
-    assert Path("lib/meter.py").read_bytes() == METER.replace("\n", "\r\n").encode()
+    fixed = METER.replace(".item()", ".detach()")  # lines that did not run may need a tensor
+    assert Path("lib/meter.py").read_bytes() == fixed.replace("\n", "\r\n").encode()
     assert Path("tools/train.py").read_text() == TRAIN
 
 
