@@ -33,6 +33,8 @@ class FixRules:
     """The problem is that some steps are made twice."""
     signs_of_a_wrong_edit: Sequence[str] = ()
     """Codes that say, if they are found after an edit, that it only moved the problem."""
+    remains: Callable[[Context], Location] | None = None
+    """Finds a line that an edit has left out, even in a run that is too short for the rule."""
 
 
 @dataclass
@@ -66,6 +68,13 @@ class Problem:
     @property
     def has_rivals(self) -> bool:
         return bool(self.rival_kinds) or any(each.stands_alone for each in self.proposals)
+
+    def left_open(self, is_open: bool, what_may_come: str) -> "Problem":
+        """Only a note, if the part of the script that did not run may put it right."""
+        if not is_open:
+            return self
+        explanation = f"{self.explanation} The run was stopped early, and {what_may_come}."
+        return replace(self, severity="note", explanation=explanation, proposals=[])
 
     def moved_to(self, at: Location, label: str) -> "Problem":
         """Its old line stays among the related ones. Its edits were for that line, and go."""

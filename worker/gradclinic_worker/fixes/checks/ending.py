@@ -13,6 +13,7 @@ from gradclinic_worker.model.wording import counted
 _MIN_BACKWARDS = 5
 _MAX_CLAUSE_CHARACTERS = 160
 _FINDINGS = "findings above a note"
+LATER_LINES = "later lines"
 
 
 def outcome(before: Trial, after: Trial) -> Check:
@@ -30,7 +31,7 @@ def outcome(before: Trial, after: Trial) -> Check:
             "that ran"
         )
     elif error is not None:
-        detail = f"it raises {error.type}: {_first_clause(error.message)}"
+        detail = f"it raises {error.type}: {first_clause(error.message)}"
     else:
         detail = (
             f"it does not finish ({after.run.outcome}, after {counted(backwards, 'backward call')})"
@@ -50,10 +51,10 @@ def later_lines(attempt: Attempt) -> Iterator[Check]:
         outline = attempt.before.run.outline
         if names := [e for e in attempt.proposal.narrows if not is_only_filled(outline, e)]:
             detail = f"it changes what `{names[0]}` holds, and lines that did not run may use that"
-            yield Check(name="later lines", passed=False, detail=detail)
+            yield Check(name=LATER_LINES, passed=False, detail=detail)
 
 
-def _first_clause(message: str) -> str:
+def first_clause(message: str) -> str:
     """torch follows what went wrong with details and advice, in the same line."""
     clause = re.split(r"\n|(?<=\w)[.:] | \(or ", message[:1000])[0].removesuffix(".")
     return textwrap.shorten(clause, _MAX_CLAUSE_CHARACTERS, placeholder=" [...]")

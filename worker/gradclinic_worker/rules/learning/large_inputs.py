@@ -5,9 +5,10 @@ from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import is_on_its_way
 from gradclinic_worker.analysis.tracing import source_of
 from gradclinic_worker.edits import Edit
+from gradclinic_worker.model.location import NOWHERE, Location
 from gradclinic_worker.rules.common import hypotheses
 from gradclinic_worker.rules.common.hypotheses import change, example
-from gradclinic_worker.rules.rule import Problem, rule
+from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.learning import LargeInput
 from gradclinic_worker.trace.lineage import Step
@@ -22,7 +23,19 @@ _FLAT_SHARE = 0.8
 _SUMMARY = "Standardise the inputs"
 
 
-@rule("large-inputs", "The inputs are far too large", _BROKEN, _FIXED)
+def _left_unscaled(context: Context) -> Location:
+    """A model that has trained on scaled inputs gives nonsense for any others."""
+    large = context.learning.signs.large_inputs
+    return next((each.stack.up_to(each.call_depth or 64).at for each in large), NOWHERE)
+
+
+@rule(
+    "large-inputs",
+    "The inputs are far too large",
+    _BROKEN,
+    _FIXED,
+    fix=FixRules(remains=_left_unscaled),
+)
 def check(context: Context) -> Iterator[Problem]:
     """PyTorch's initial weights are made for input values of about 1. With values in the hundreds,
     such as raw pixels or prices, `tanh` and `sigmoid` give their smallest or largest output, where

@@ -69,7 +69,9 @@ def _suspect(context: Context, loss: Loss) -> Problem | None:
     proposals = [change("Give the loss log-probabilities", edits.WrapOperand(stack, 0, template))]
     made = dimensions.call_of(context, given)
     if name := {"softmax": "log_softmax", "Softmax": "LogSoftmax"}.get(made.word):
-        proposals.insert(0, change(f"Use `{name}`", edits.RenameCallee(made, name)))
+        # It changes the model's output, which lines that did not run may take for probabilities.
+        place = len(proposals) if context.run.has_code_left else 0
+        proposals.insert(place, change(f"Use `{name}`", edits.RenameCallee(made, name)))
     return Problem(
         "warning",
         made.at if name else loss.step.at,

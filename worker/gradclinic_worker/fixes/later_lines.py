@@ -1,0 +1,86 @@
+"""A fix that passed on the first steps must also suit the lines that those steps did not reach."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from gradclinic_worker import rules
+from gradclinic_worker.catalog.matching import decode_message
+from gradclinic_worker.fixes import choosing, verifier
+from gradclinic_worker.fixes.checks import ending
+from gradclinic_worker.fixes.search import MAX_EDITS, Candidate, Search
+from gradclinic_worker.fixes.short_loops import ITERATIONS, ShortLoops, run_short
+from gradclinic_worker.fixes.trial import Attempt, Trial
+from gradclinic_worker.model.report import Check
+from gradclinic_worker.runs.run import Run
+from gradclinic_worker.trace.first_pass import ErrorFact
+
+_HOW = f"with each training loop cut to {ITERATIONS} iterations"
+_PASSED = Check(name=ending.LATER_LINES, passed=True, detail=f"it runs to its end {_HOW}")
+
+
+def checked(candidate: Candidate, announce: Callable[[str], None]) -> Candidate:
+    """With one more check, and with more edits if a later line repeats the mistake."""
+    after = candidate.attempts[-1].after.run
+    if not (candidate.passes_checks and after.has_code_left and (short := run_short(after))):
+        return candidate
+    if short.trial.has_ended:
+        return replace(candidate, checks=[*candidate.checks, _of_ended(candidate, short.trial)])
+    error = short.trial.context.error
+    if error is None or not _counts_against(candidate, short, error):
+        return candidate
+    if extended := _extended(candidate, short, announce):
+        return extended
+    text = after.project.line_text(error.at).strip()
+    detail = f"{_HOW}, `{text}` raises {error.type}: {ending.first_clause(error.message)}"
+    failed = Check(name=ending.LATER_LINES, passed=False, detail=detail)
+    return replace(candidate, checks=[*candidate.checks, failed])
+
+
+def _of_ended(candidate: Candidate, short: Trial) -> Check:
+    for find in filter(None, (each.problem.fix_rules.remains for each in candidate.attempts)):
+        if at := find(short.context):
+            detail = f"`{short.run.project.line_text(at).strip()}` still has the problem"
+            return Check(name=ending.LATER_LINES, passed=False, detail=detail)
+    return _PASSED
+
+
+def _counts_against(candidate: Candidate, short: ShortLoops, error: ErrorFact) -> bool:
+    """Short loops can cause an error themselves, such as a checkpoint that was never written."""
+    before = candidate.attempts[0].before.run
+    if before.error is None and (original := run_short(before)):
+        if original.trial.has_ended:
+            return True
+        if _failure(original.trial.run) == _failure(short.trial.run):
+            return False
+    known = decode_message(error.message)
+    rule = rules.RULES.get(known.message.code) if known else None
+    is_about_sizes = "size" in error.message or "shape" in error.message
+    if rule is None or (is_about_sizes and short.may_have_fewer_items(error.at)):
+        return False
+    return any(rule.group == e.problem.group for e in candidate.attempts)
+
+
+def _failure(run: Run) -> tuple[str, str] | None:
+    return (run.error.type, run.project.line_text(run.error.at).strip()) if run.error else None
+
+
+def _extended(
+    candidate: Candidate, short: ShortLoops, announce: Callable[[str], None]
+) -> Candidate | None:
+    problem, last = next(iter(short.trial.problems), None), candidate.attempts[-1].after
+    if problem is None or all(each.problem.code != problem.code for each in candidate.attempts):
+        return None
+    result = Search(short.trial, announce).best_fixes(problem)
+    if len(result.sound) != 1:
+        return None
+    (further,) = result.sound
+    is_clear = all(each.passed for each in choosing.is_singled_out(further, result))
+    ended = further.attempts[-1].after
+    project = short.restored(ended.run.project) if is_clear and ended.has_ended else None
+    if project is None or len(candidate.attempts) + len(further.attempts) > MAX_EDITS:
+        return None
+    whole = Trial(Run(last.run.launcher.for_edit(project)))
+    added = (Attempt(e.problem, e.proposal, last, whole) for e in further.attempts)
+    attempts = (*candidate.attempts, *added)
+    extended = replace(candidate, attempts=attempts, checks=[*verifier.verify(attempts), _PASSED])
+    return extended if extended.passes_checks else None
