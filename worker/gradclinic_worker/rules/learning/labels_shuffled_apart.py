@@ -183,7 +183,7 @@ def _shuffled_alone(context: Context, has_two_orders: bool) -> Iterator[_Found]:
         picks = _picks(draw)
         rows = first(draw.arguments)
         if is_flat and not picks and rows.name == draw.statement.target.name != "":
-            yield NOTHING, draw, [change(summary, edits.Replace(draw, rows.code))]
+            yield NOTHING, draw, [change(summary, _plain(draw, rows))]
         is_likely = has_two_orders if draw.word == "randperm" else is_flat
         is_of_one = bool(picks) and all(each.value.is_like(picks[0].value) for each in picks)
         if is_likely and is_of_one and draw.is_called("*perm*") and _are_whole(picks):
@@ -192,11 +192,21 @@ def _shuffled_alone(context: Context, has_two_orders: bool) -> Iterator[_Found]:
             if not any(each.part("slice").kind == "item" for each in picks):
                 undone: Edit = edits.RenameCallee(draw, "arange")
                 if [each.part("slice") for each in picks] == [draw]:
-                    undone = edits.Replace(picks[0], picks[0].value.code)
+                    undone = _plain(picks[0], picks[0].value)
                 proposals.append(change(summary, undone))
             yield NOTHING, picks[0], proposals
     for call in _shuffles(context) if is_flat else ():
         yield NOTHING, call, [change(summary, edits.Remove(call.at))]
+
+
+def _plain(reordered: Node, rows: Node) -> Edit:
+    """A statement that only reordered a variable has nothing left to do."""
+    statement = reordered.statement
+    is_all = statement.value is reordered and len(statement.parts("target")) == 1
+    has_own_line = sum(e.at == statement.at for e in (statement.parent, *statement.siblings)) == 1
+    if is_all and has_own_line and not statement.word and statement.target.name == rows.name != "":
+        return edits.Remove(statement.at)
+    return edits.Replace(reordered, rows.code)
 
 
 def _for_both(context: Context, picks: list[Node]) -> Iterator[Proposal]:
