@@ -10,6 +10,7 @@ _MAX_STATEMENTS = 5000
 _PASSES = 3
 
 _CONTAINERS = ("list", "dict", "deque", "defaultdict", "OrderedDict")
+_WITHOUT_GRAPH = ("item", "detach", "tolist", "len")
 _WRITES = ("append", "appendleft", "extend", "insert", "update", "clear")
 
 
@@ -23,6 +24,33 @@ def of_line(outline: Outline, at: Location) -> set[Node]:
             found.add(each)
             names |= _written(each)
     return found
+
+
+def holders_of_graph(outline: Outline, variable: str) -> set[str]:
+    """The names that may get its tensors with their graphs, also as parameters."""
+    read = {each: _words(each) for each in outline.statements[:_MAX_STATEMENTS]}
+    functions = outline.find("def")
+    found, names = set[Node](), {_last_word(variable)}
+    for each in [*read] * _PASSES:
+        if each not in found and read[each] & names and passes_graph_on(each, names):
+            found.add(each)
+            called = {call.word for call in each.calls()}
+            callees = (function for function in functions if function.word in called)
+            given = {e.word for function in callees for e in function.find("parameter")}
+            names |= _written(each) | (given - {"self"})
+    return names
+
+
+def passes_graph_on(code: Node, names: set[str]) -> bool:
+    uses = (e for e in code.find(None) if e.word in names and not e.is_stored)
+    return any(
+        not any(e.is_called(*_WITHOUT_GRAPH) for e in each.ancestors() if not e.is_statement)
+        for each in uses
+    )
+
+
+def _last_word(variable: str) -> str:
+    return re.sub(r"\[.*?\]", "", variable).rpartition(".")[2]
 
 
 def reach_a_backward(outline: Outline, at: Location) -> bool:
@@ -47,8 +75,7 @@ def _written(statement: Node) -> set[str]:
 
 def is_only_filled(outline: Outline, container: str) -> bool:
     """No line of the script could read its old items, not even one that has yet to run."""
-    variable = re.sub(r"\[.*?\]", "", container).rpartition(".")[2]
-    uses = outline.find(None, variable)
+    uses = outline.find(None, _last_word(container))
     return any(each.is_stored for each in uses) and all(map(_spares_old_items, uses))
 
 

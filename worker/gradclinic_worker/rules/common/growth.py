@@ -1,6 +1,7 @@
 """What the rules about growing memory share."""
 
 from gradclinic_worker import edits
+from gradclinic_worker.analysis import later_work
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Edit, Proposal
 from gradclinic_worker.model.location import NOWHERE, Location
@@ -48,10 +49,10 @@ def is_gradient(holder: GrowingHolder) -> bool:
 def leaks_graphs(context: Context, holder: GrowingHolder) -> bool:
     if is_gradient(holder) and context.is_explained:
         return False
-    return piles_up_graphs(holder) and not is_brief_unrolling(context, holder)
+    return piles_up_graphs(context, holder) and not is_brief_unrolling(context, holder)
 
 
-def piles_up_graphs(holder: GrowingHolder) -> bool:
+def piles_up_graphs(context: Context, holder: GrowingHolder) -> bool:
     """No one later backward consumes the graphs that it piles up."""
     last = holder.last
     if (
@@ -62,12 +63,20 @@ def piles_up_graphs(holder: GrowingHolder) -> bool:
         return False
     if holder.revisits and not holder.backwards_meanwhile:
         return False  # one graph, differentiated several times
-    if is_spent(holder):
-        return True
     is_heavy = last.saved_bytes >= _MIN_IDLE_BYTES or last.nodes >= _MIN_IDLE_NODES
     is_own_unrolling = holder.function == "forward" and not holder.name.startswith("self.")
     goes_through_layers = is_recurrent(holder) and last.weights > holder.first.weights
-    return is_heavy and not (is_own_unrolling or goes_through_layers)
+    is_idle = is_heavy and not (is_own_unrolling or goes_through_layers)
+    return (is_spent(holder) or is_idle) and not _awaits_backward(context, holder)
+
+
+def _awaits_backward(context: Context, holder: GrowingHolder) -> bool:
+    """A graph that a backward has met already waits for another only as an inner step."""
+    if not context.run.has_code_left:
+        return False
+    if (is_spent(holder) or holder.revisits) and not context.outline.has("create_graph"):
+        return False
+    return later_work.may_use_graph_of(context, holder.name)
 
 
 def per_pass(holder: GrowingHolder) -> tuple[int, float]:

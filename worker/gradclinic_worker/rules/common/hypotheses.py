@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from gradclinic_worker.analysis import experiments
+from gradclinic_worker.analysis import experiments, later_work
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import SEEDS, Comparison, Standard
 from gradclinic_worker.edits import Edit, Proposal
@@ -70,7 +70,9 @@ def proven(
             rivals = list(helping) if best[0].stands_alone else []
             tied = [each for each, found in rivals if _is_as_good(found, best[1])]
             proposals = [best[0], *tied] if tied else [replace(best[0], stands_alone=False)]
-            yield _with_evidence(context, suspect, proposals, best[1], standard)
+            problem = _with_evidence(context, suspect, proposals, best[1], standard)
+            is_open = _may_be_a_control(context, suspect)
+            yield problem.left_open(is_open, "this training may only be there for a comparison")
             return
 
 
@@ -82,6 +84,12 @@ def as_note(suspect: Problem) -> Problem:
 
 def change(summary: str, *edits: Edit, stands_alone: bool = False) -> Proposal:
     return Proposal(summary, edits, "nothing", stands_alone=stands_alone)
+
+
+def _may_be_a_control(context: Context, suspect: Problem) -> bool:
+    """The fault is in a call of the training, and a later line calls it in its own way."""
+    stack = context.learning.curve.made.locations if context.learning.curve else []
+    return suspect.at in stack[:-1] and later_work.may_call_again(context, stack)
 
 
 def _first_gain(context: Context, project: Project | None, standard: Standard) -> float:
@@ -107,7 +115,7 @@ def _with_evidence(
     summary = proposals[0].summary
     proof = (
         f"An experiment made one change: {summary[0].lower()}{summary[1:]}. With it, "
-        f"{found.in_words}. It helped with each of {SEEDS} seeds."
+        f"{found.in_words}. It helped with {found.good_seeds}."
     )
     if others := [f"{e.summary[0].lower()}{e.summary[1:]}" for e in proposals[1:]]:
         proof += f" It helps as much to {listed(others)}."

@@ -13,6 +13,7 @@ from gradclinic_worker.trace.lineage import Step
 from gradclinic_worker.trace.replays import Weight
 
 MIN_PASSES = 3
+MAY_TRAIN = "a later stage may train them"
 
 
 @dataclass

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from gradclinic_worker.analysis import later_work
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import falls, late_loss
 from gradclinic_worker.rules.common import hypotheses, learning_rates
@@ -13,9 +14,15 @@ _BROKEN = example(
 _FIXED = _BROKEN.replace("1e-7", "1.0")
 _LEAST_STEPS = 20
 _LOW_RATE = {True: 1e-5, False: 1e-4}
+# Pretrained models are tuned with rates above these, for many thousands of steps.
+_LOW_FOR_ANY_LENGTH = {True: 1e-7, False: 1e-6}
 _USUAL_RATES = {True: (1e-3, 1e-2), False: (1e-2, 1e-1, 1.0)}
 _TINY_UPDATE = 2e-4
 _LEAST_FALL = 0.1
+_OPEN_QUESTION = (
+    "The model did not learn in the steps that ran, and its learning rate was very low. Let it "
+    "train for more steps, to see whether it learns later."
+)
 
 
 @rule(
@@ -33,6 +40,9 @@ def check(context: Context) -> Iterator[Problem]:
     Raise the rate. This is reported only for a rate of at most 1e-4 with SGD or 1e-5 with an
     adaptive optimizer such as Adam. The loss must also hardly change, and a rate that is 100 times
     as high must make the model learn. A script that learns slowly gets no advice on its rate.
+
+    If the run was stopped early, the rate must be 100 times lower still, and the script must have
+    no scheduler. Otherwise you get only a note.
     """
     learning = context.learning
     curve = learning.curve
@@ -56,4 +66,9 @@ def check(context: Context) -> Iterator[Problem]:
         {"learning_rate": rate.value, "largest_update_size": float(f"{largest:.2g}") or None},
         proposals=rate.changed_to(_USUAL_RATES[rate.is_adaptive]),
     )
-    yield from hypotheses.proven(context, [suspect], learning_rates.STANDARD, picks_best=True)
+    may_suffice = context.run.has_code_left and rate.value > _LOW_FOR_ANY_LENGTH[rate.is_adaptive]
+    if is_open := may_suffice or later_work.may_change_rate(context):
+        suspect.title = f"With a learning rate of {rate.value:g}, the model has not learnt so far."
+    for problem in hypotheses.proven(context, [suspect], learning_rates.STANDARD, picks_best=True):
+        context.open_questions += [_OPEN_QUESTION] * is_open
+        yield problem.left_open(is_open, "the model may still learn in the later steps")

@@ -56,6 +56,10 @@ def check(context: Context) -> Iterator[Problem]:
     is_spent = median(rates) < (_LOW_SHARE if is_slow else _SPENT_SHARE) * max(rates)
     is_spent &= rates[-1] < max(rates)
     is_still_rising = is_slow and min(changes) > 0 and len(changes) < len(rates) / 3
+    # A warm-up over several epochs looks the same at its start.
+    is_still_rising = is_still_rising and (
+        not context.run.has_code_left or _counts_batches(context)
+    )
     if is_spent or is_still_rising:
         steppers = [each for each in context.run.training.optimizers if each.step]
         updates = [
@@ -65,6 +69,12 @@ def check(context: Context) -> Iterator[Problem]:
         make = _too_fast if is_spent else _too_slow
         suspects = (make(context, call, at, rates) for call in calls for at in updates[:1])
         yield from hypotheses.proven(context, filter(None, suspects), _STANDARD)
+
+
+def _counts_batches(context: Context) -> bool:
+    """The settings of a scheduler say so."""
+    calls = context.outline.calls("*LR", "get_*schedule*")
+    return any(each.has("len", "steps_per_epoch", "*_steps") for each in calls)
 
 
 def _too_fast(context: Context, call: Node, update: Location, rates: list[float]) -> Problem | None:

@@ -64,9 +64,8 @@ def check(context: Context) -> Iterator[Problem]:
     if heaviest is not None and _is_out_of_proportion(context, heaviest):
         yield _pile(context, heaviest)
     elif not leaking and not context.is_explained:
-        yield from (
-            _brief(context, each) for each in list(filter(growth.piles_up_graphs, found))[:1]
-        )
+        piles = [each for each in found if growth.piles_up_graphs(context, each)]
+        yield from (_brief(context, each) for each in piles[:1])
         yield from _ranking(context)
 
 

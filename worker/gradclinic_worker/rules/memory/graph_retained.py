@@ -40,7 +40,8 @@ def check(context: Context) -> Iterator[Problem]:
     and it grows with every iteration.
 
     Store `.item()` or `.detach()`, and run evaluation under `torch.no_grad()`. Graphs that are
-    collected for one later backward pass are not a leak, and are not reported.
+    collected for one later backward pass are not a leak, and are not reported. That also holds
+    if the run was stopped before that backward pass.
     """
     holders = [
         (growth.stored_at(context, each) or growth.made_at(each), each)

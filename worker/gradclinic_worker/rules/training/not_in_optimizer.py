@@ -1,12 +1,18 @@
 """Weights that get gradients, and that no optimizer was given."""
 
 from gradclinic_worker import edits
-from gradclinic_worker.analysis import tracing
+from gradclinic_worker.analysis import later_work, tracing
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal, penalties
 from gradclinic_worker.model.location import NOWHERE
 from gradclinic_worker.rules.common import unregistered_layers
-from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES, Suspect, names_of, warning
+from gradclinic_worker.rules.common.untrained_weights import (
+    MAY_TRAIN,
+    MIN_PASSES,
+    Suspect,
+    names_of,
+    warning,
+)
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.fact import StackFact, last_of
@@ -102,7 +108,8 @@ def explain(
                 problem.proposals.insert(
                     0, Proposal("Make the optimizer after the model is complete", changes)
                 )
-    return problem
+    may_train = not misdirected and later_work.may_optimize_more(context)
+    return problem.left_open(may_train, MAY_TRAIN)
 
 
 def made_once(suspects: list[Suspect]) -> list[Proposal]:

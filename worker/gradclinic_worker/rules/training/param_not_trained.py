@@ -3,13 +3,19 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gradclinic_worker import edits
-from gradclinic_worker.analysis import tracing
+from gradclinic_worker.analysis import later_work, tracing
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.catalog.graphs import NO_PARAMETERS
 from gradclinic_worker.edits import Proposal, identities
 from gradclinic_worker.model.location import NOWHERE, Location
 from gradclinic_worker.rules.common import graph_cuts, sampling, unregistered_layers
-from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES, Suspect, names_of, warning
+from gradclinic_worker.rules.common.untrained_weights import (
+    MAY_TRAIN,
+    MIN_PASSES,
+    Suspect,
+    names_of,
+    warning,
+)
 from gradclinic_worker.rules.libraries import accumulation, adapters, training_steps
 from gradclinic_worker.rules.rule import FixRules, Problem, rule
 from gradclinic_worker.rules.training import not_in_optimizer, updates, without_backward
@@ -71,13 +77,19 @@ def check(context: Context) -> Iterator[Problem]:
     Or the weights are not connected to the loss.
 
     Weights that are frozen with `requires_grad=False`, and models in `eval()` mode, are not
-    reported.
+    reported. If the run was stopped early and a later line may still train the weights, you get
+    only a note.
     """
     training = context.run.training
     if context.failed_with(NO_PARAMETERS):
         yield unregistered_layers.none_registered(context)
     if not context.ran_through or context.is_explained:
         return
+    if context.run.was_stopped and (context.run.options.steps or 0) < MIN_PASSES:
+        context.open_questions.append(
+            f"Most checks of the training need at least {MIN_PASSES} steps. Raise `steps` "
+            "(`--steps` on the command line)."
+        )
     yield from without_backward.find(context)
     if context.run.numerics.is_scale_settling:
         return
@@ -117,31 +129,10 @@ def check(context: Context) -> Iterator[Problem]:
         or not_in_optimizer.explain(context, inside, outside, lineage)
         or _cut_off(context, inside, lineage)
         or _outdated(context, inside, outside)
-        or _unused(inside)
+        or _unused(context, inside)
     )
     if problem is not None:
-        if _may_train_later(context, suspects):
-            problem.severity = "note"
-            problem.explanation += " The run was stopped early, and a later stage may train them."
         yield problem
-
-
-def _may_train_later(context: Context, suspects: list[Suspect]) -> bool:
-    """The weights get gradients, and the run stopped before some code that could apply them."""
-    if not context.run.was_stopped or not any(each.leaf.nonzero_gradients for each in suspects):
-        return False
-    outline, optimizers = context.outline, context.run.training.optimizers
-    ran = {outline.statement_at(at) for each in optimizers for at in (*each.made, *each.step)}
-    steps = (each for each in outline.calls("step") if "opt" in each.receiver.name.lower())
-    made = outline.calls(*{each.kind for each in optimizers}, "SGD", "Adam", "AdamW")
-    # An `if` that picks one kind of optimizer is no later stage.
-    later = (each for each in made if each.is_in_loop)
-    calls = [*steps, *later, *outline.calls("add_param_group")]
-    scopes = {each.scope for each in ran}
-    return any(
-        each.statement not in ran and (each.word != "step" or each.scope in scopes)
-        for each in calls
-    )
 
 
 def _lineage_lens(context: Context) -> LineageLens:
@@ -274,7 +265,12 @@ def _cut_off(context: Context, inside: list[Suspect], lineage: Lineage) -> Probl
                 and _others_train(context)
             ):
                 problem.severity = "note"  # a usual way to freeze a backbone
-            return problem
+            way = step.stack.locations
+            may_differ = (
+                later_work.may_take_another_branch(context, way)
+                or later_work.may_go_backward(context)
+            ) and _others_train(context)
+            return problem.left_open(may_differ, MAY_TRAIN)
     return None
 
 
@@ -309,7 +305,7 @@ def _others_learn(context: Context) -> bool:
     return any(leaf.nonzero_gradients for leaf in context.run.training.leaves)
 
 
-def _unused(inside: list[Suspect]) -> Problem | None:
+def _unused(context: Context, inside: list[Suspect]) -> Problem | None:
     unused = [each for each in inside if not each.leaf.gradients]
     if not unused:
         return None
@@ -318,4 +314,4 @@ def _unused(inside: list[Suspect]) -> Problem | None:
         unused, unused[0].made_at, "never used", title, "Use them in `forward`, or remove them."
     )
     problem.severity = "note"
-    return problem
+    return problem.left_open(context.run.has_code_left, "a later stage may use them")

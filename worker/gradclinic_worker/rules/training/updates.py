@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 
 from gradclinic_worker import edits
+from gradclinic_worker.analysis import later_work
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import NOWHERE, Location
 from gradclinic_worker.rules.common import manual_updates
-from gradclinic_worker.rules.common.untrained_weights import MIN_PASSES, Suspect, names_of, warning
+from gradclinic_worker.rules.common.untrained_weights import (
+    MAY_TRAIN,
+    MIN_PASSES,
+    Suspect,
+    names_of,
+    warning,
+)
 from gradclinic_worker.rules.rule import Problem
 from gradclinic_worker.source.nodes import first
 from gradclinic_worker.trace.fact import last_of
@@ -28,7 +35,13 @@ def _zero_rate(context: Context) -> Iterator[Problem]:
         if optimizer.steps >= MIN_PASSES and optimizer.highest_rate == 0:
             title = f"The learning rate is 0 in all {optimizer.steps} steps, so nothing trains."
             advice = "Check the learning rate, and any scheduler that sets it."
-            yield Problem("warning", last_of(optimizer.made), "made here", title, advice)
+            problem = Problem("warning", last_of(optimizer.made), "made here", title, advice)
+            if may_rise := later_work.may_change_rate(context):
+                context.open_questions.append(
+                    "The learning rate was 0 in all the steps that ran, so training was not "
+                    "checked. Let the script train for more steps."
+                )
+            yield problem.left_open(may_rise, "the rate may still rise")
 
 
 def _backward_not_called(context: Context) -> Iterator[Problem]:
@@ -138,6 +151,10 @@ def never_stepped(context: Context, inside: list[Suspect]) -> Problem | None:
         "Call the optimizer's `step()` after `backward()`.",
     )
     problem.related = [(made, "the optimizer is made here")]
+    if optimizer and later_work.may_step(context, optimizer):
+        problem.title = f"The optimizer of {names_of(waiting)} has made no step so far."
+        problem.label, problem.explanation = "not applied so far", "So they have not changed."
+        return problem.left_open(True, MAY_TRAIN)
     cleared = (each.receiver.name for each in context.outline.calls("zero_grad"))
     idle = (e for e in cleared if "opt" in e.lower() and not context.outline.calls("step", on=e))
     if name := context.outline.assigned_on(made) or next(idle, None):
