@@ -27,6 +27,17 @@ FAULTS = {
             train((model(x) - {}).square().mean())  # here
         """,
     ),
+    "after a loader's batches have become repeats": (
+        "silent-broadcast",
+        ("b", "b[:, None]"),
+        """
+        data = torch.utils.data.TensorDataset(x, x.sum(1))
+        for number, (a, b) in enumerate(torch.utils.data.DataLoader(data, batch_size=4)):
+            train((model(a)[:, 0] - b).square().mean())
+            if number == 12:
+                train((model(a) - {}).square().mean())  # here
+        """,
+    ),
     "in one late batch, on an old line": (
         "silent-broadcast",
         ("y", "y[:, None]"),

@@ -222,7 +222,7 @@ CUT_OFF = """
         ("print(torch.cat(kept).mean())", []),
         ("torch.save({'inputs': kept}, 'inputs.pt')", []),
         ("print(kept[0])", []),
-        ("print(len(kept), kept[-1], kept[-3:])", ["tensor-retained"]),
+        ("print(len(kept), kept[-1], kept[-3:]) if kept else 0", ["tensor-retained"]),
     ],
 )
 def test_tensors_are_called_unread_only_if_no_later_line_could_read_them(recorded, later, codes):
@@ -233,7 +233,8 @@ def test_tensors_are_called_unread_only_if_no_later_line_could_read_them(recorde
 @pytest.mark.parametrize(
     ("store", "later", "fixed"),
     [
-        ("kept.append(loss)", "print(len(kept))", "kept.append(loss.item())"),
+        ("kept.append(loss)", "", "kept.append(loss.item())"),
+        ("kept.append(loss)", "print(kept[-1].item())", "kept.append(loss.detach()"),
         ("kept.append(loss)", "print(torch.stack(kept).mean())", "kept.append(loss.detach()"),
         ("kept.append(loss)", "print([each.item() for each in kept])", "kept.append(loss.detach()"),
         ("total += loss", "print(total.item())", "total += loss.detach()"),
@@ -243,3 +244,9 @@ def test_the_fix_of_a_run_that_was_cut_off_suits_the_later_lines(recorded, store
     report = recorded(CUT_OFF.format(store=store, later=later), steps=60, fix=True)
     assert report.findings[0].fix.verified
     assert fixed in report.findings[0].fix.code
+
+
+@pytest.mark.parametrize("later", ["print(len(kept))", "print(torch.cat(kept[-10:]).mean())"])
+def test_no_item_is_dropped_that_a_later_line_may_need(recorded, later):
+    report = recorded(CUT_OFF.format(store="kept.append(inputs)", later=later), steps=60, fix=True)
+    assert [(each.code, each.fix) for each in report.findings] == [("tensor-retained", None)]

@@ -22,6 +22,11 @@ def test_a_module_of_the_project_does_not_give_way_to_one_that_came_with_a_libra
     assert diagnose(code, files={"filelock.py": "OWNER = 'the project'"}).stdout == "the project\n"
 
 
+def test_a_library_that_was_imported_ahead_can_start_processes(diagnose):
+    code = "import joblib, sklearn\nprint(joblib.effective_n_jobs(2))"
+    assert diagnose(code).stdout == "2\n"
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -30,6 +35,7 @@ def test_a_module_of_the_project_does_not_give_way_to_one_that_came_with_a_libra
             "import matplotlib.pyplot as plt, numpy\nfrom sklearn import svm",
             ["matplotlib", "sklearn"],
         ),
+        ("import matplotlib\nmatplotlib.pyplot.plot([1])", []),
         ("def f():\n    from transformers.models import bert\n", ["transformers"]),
         ("# import transformers\nimport transformers_notes\nfrom . import peft", []),
         ("import os\nos.environ['HF_HOME'] = 'cache'\nimport transformers", []),

@@ -73,13 +73,13 @@ def _written(statement: Node) -> set[str]:
     return {word for each in stores for word in _words(each)} - {"self"}
 
 
-def is_only_filled(outline: Outline, container: str) -> bool:
-    """No line of the script could read its old items, not even one that has yet to run."""
+def is_only_filled(outline: Outline, container: str, *, may_peek: bool = False) -> bool:
+    """No line of the script reads it. With `may_peek`, one may read its length or latest items."""
     uses = outline.find(None, _last_word(container))
-    return any(each.is_stored for each in uses) and all(map(_spares_old_items, uses))
+    return any(each.is_stored for each in uses) and all(_fills(each, may_peek) for each in uses)
 
 
-def _spares_old_items(use: Node) -> bool:
+def _fills(use: Node, may_peek: bool) -> bool:
     user = use.parent
     if use.is_stored:
         assignment = use.statement
@@ -94,6 +94,10 @@ def _spares_old_items(use: Node) -> bool:
     if user.kind == "item" and use.role == "value":
         key = user.part("slice")
         latest = key.part("lower") if key.kind == "slice" else key
-        return user.is_stored or (latest.integer or 0) < 0 or _spares_old_items(user)
-    is_method = user.kind == "attribute" and user.role == "func"
-    return user.is_called(*_WRITES) if is_method else user.kind == "call" and user.word == "len"
+        is_peek = (latest.integer or 0) < 0
+        return user.is_stored or (may_peek if is_peek else _fills(user, may_peek))
+    if user.kind == "attribute" and user.role == "func":
+        gives_part = user.word == "setdefault"
+        return _fills(user.parent, may_peek) if gives_part else user.is_called(*_WRITES)
+    is_tested = use.role == "test" or (user.word in ("and", "or") and user.role == "test")
+    return may_peek and (is_tested or (user.kind == "call" and user.word == "len"))

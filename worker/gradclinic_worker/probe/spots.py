@@ -116,8 +116,10 @@ def is_submitted(module: object) -> bool:
 
 
 def submitted_modules() -> dict[str, ModuleType]:
-    """In the order of import. They come after the script, so a fork leaves older pages alone."""
-    newer = itertools.takewhile("__main__".__ne__, reversed(sys.modules))
+    """In the order of import. To read the modules before `__main__` would copy their pages."""
+    # No Python code runs from `reversed` to the end of `list`, so no thread can import meanwhile.
+    latest_first = itertools.chain.from_iterable(map(reversed, [sys.modules]))
+    newer = itertools.takewhile("__main__".__ne__, latest_first)
     names = ["__main__", *list(newer)[::-1]]
     return {name: sys.modules[name] for name in names if is_submitted(sys.modules.get(name))}
 

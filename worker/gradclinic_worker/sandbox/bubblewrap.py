@@ -38,8 +38,8 @@ Mounts = dict[Path, Path]
 
 
 def forking_command(host: Installation) -> list[str]:
-    """Each job mounts its own folders over these."""
-    return _command(host, ["--tmpfs", "/tmp", "--dir", "/dev/shm"])
+    """Each job mounts its own folders over these. joblib tests `/dev/shm` as it is imported."""
+    return _command(host, [word for folder in TMPFS_FOLDERS for word in ("--tmpfs", folder)])
 
 
 def single_use_command(host: Installation) -> list[str]:

@@ -7,6 +7,7 @@ from gradclinic_worker.sandbox.inside.libraries import HEAVY
 from gradclinic_worker.source.cuda_use import mentions
 
 _IMPORT = re.compile(rb"(?:^|;)[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w \t.,]+))", re.MULTILINE)
+_IMPORTS_PYPLOT = re.compile(rb"import [^\n]{0,200}pyplot|pyplot import")
 _COMPILES = re.compile(rb"^[^#\n]*?(torch\.compile\b|torch_compile ?= ?True)", re.MULTILINE)
 _ASKS_FOR_WORKERS = re.compile(rb"num_workers(?!\s*=\s*0\b)")
 _ASKS_FOR_FULL_GRAPH = re.compile(rb"fullgraph(?!\s*=\s*False)")
@@ -29,6 +30,8 @@ def heavy_libraries(files: Mapping[str, bytes]) -> list[str]:
     }
     if any(_COMPILES.search(source) for source in sources):
         imported.add("torch.compile")
+    if not any(_IMPORTS_PYPLOT.search(source) for source in sources):
+        imported.discard("matplotlib")  # a script that forgets this import must fail
     return sorted(imported & HEAVY.keys())
 
 

@@ -24,7 +24,7 @@ def holds_unused_tensors(context: Context, holder: GrowingHolder) -> bool:
         or holder.last.arrays
         or _has_levelled_off(context, holder)
         or _could_be_read(context, holder)
-        or (context.run.has_code_left and not is_only_filled(context.outline, holder.name))
+        or _could_be_read_later(context, holder)
     )
 
 
@@ -52,6 +52,11 @@ def _could_be_read(context: Context, holder: GrowingHolder) -> bool:
         if is_result and use.scope.word == holder.function:
             return True
     return False
+
+
+def _could_be_read_later(context: Context, holder: GrowingHolder) -> bool:
+    is_cut_off = context.run.has_code_left
+    return is_cut_off and not is_only_filled(context.outline, holder.name, may_peek=True)
 
 
 def ways_to_free(context: Context, holder: GrowingHolder, at: Location) -> list[Proposal]:

@@ -11,7 +11,7 @@ class Enclosure(Protocol):
     """
 
     may_outlast_report: bool
-    """A killed script holds no folder or GPU that the next run needs, so none waits for its end."""
+    """Whether the result may be reported before the script's process has ended."""
 
     def fork_warden(self) -> int:
         """In the fork server. Like `os.fork`."""

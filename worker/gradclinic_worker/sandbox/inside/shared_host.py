@@ -34,7 +34,7 @@ _NO_WORKERS = "gradclinic: this sandbox has no DataLoader workers, so num_worker
 class SharedHost:
     """A job's processes are its process group, which seccomp lets none of them leave."""
 
-    may_outlast_report = False
+    may_outlast_report = False  # the next run needs its folder
 
     def __init__(self, readable: Sequence[str], listable: Sequence[str] = ()) -> None:
         landlock.require()

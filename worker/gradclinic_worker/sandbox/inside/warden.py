@@ -1,4 +1,4 @@
-"""The parent of a job. It runs no submitted code, so its account of the end can be trusted."""
+"""The parent of a job. It runs no submitted code, so its times and kills can be trusted."""
 
 import contextlib
 import json

@@ -98,7 +98,8 @@ class LineageLens(Observer):
 
     def before_step(self, optimizer: Optimizer) -> None:
         self._is_stepping = type(optimizer).__name__ != "LBFGS"
-        if self._is_stepping and self._repeats is not None:  # else the step may be what fails
+        # Only in an audit: other replays must see an operation that fails in the step.
+        if self._is_stepping and self._repeats is not None:
             self._take_modes_off()
 
     def after_step(self, optimizer: Optimizer) -> None:

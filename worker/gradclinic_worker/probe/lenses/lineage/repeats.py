@@ -86,19 +86,17 @@ class Repeats:
         return result
 
     def is_batch_known(self, loader: object) -> bool:
-        """A loader runs some operations for each sample, so its later batches repeat as a whole."""
+        """A loader runs some operations for each sample, so in a routine a batch repeats whole."""
         recorded, steps = self._batches.get(loader, (0, []))
-        is_fresh = not self._is_routine and self._counts[id(loader)] < _RECORDED_BATCHES
         has_history = any(each and each.has_history for each in steps)
-        return recorded >= _RECORDED_BATCHES and bool(steps) and not (is_fresh or has_history)
+        return self._is_routine and recorded >= _RECORDED_BATCHES and any(steps) and not has_history
 
     def record_batch(self, loader: object, batch: object) -> None:
         steps = list(map(self._history.known_step, tensors_in(batch)))
         self._batches[loader] = self._batches.get(loader, (0, []))[0] + 1, steps
-        self._counts[id(loader)] += 1
 
     def fold_batch(self, loader: object, batch: object) -> None:
-        self._has_folded |= self._is_routine
+        self._has_folded = True
         self._fold(list(tensors_in(batch)), self._batches[loader][1])
 
     def _notice_new_work(self) -> None:
