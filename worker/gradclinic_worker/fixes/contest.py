@@ -116,9 +116,7 @@ class Contest:
         limit = min(below_penalty, self.next_penalty + penalties.MARGIN)
         batch = [e for e in self._waiting[: min(self._at_once, affordable)] if e.penalty < limit]
         self._runs_left -= 1
-        # The second half may use a free core. It is split off under any load, for equal results.
-        half = len(batch) // 2
-        parts = [batch[:half], batch[half:]] if len(batch) >= _MIN_FOR_TWO_RUNS else [batch]
+        parts = _halves(batch)
         timeout_s /= len(parts)
         for part in parts[1:]:
             self._run.expect_look(self._lens_for(_between_controls(part)), timeout_s)
@@ -126,24 +124,30 @@ class Contest:
         for part in parts:
             results = self._screened(forms := _between_controls(part), timeout_s)
             has_controls = len(forms) > len(part)
-            if self._original is None:
-                found = results if has_controls else self._screened([{}], timeout_s)
-                self._original = next(iter(found), None)
-            original = self._original
+            original = self._find_original(results if has_controls else None, timeout_s)
             if original is None or not results:
                 return self._unscreened(batch if original else self._waiting)
-            if len(results) < len(forms):  # one of them ended the process
-                self._at_once = max(len(batch) // 4, 1)
-                return []
-            last = results[-1]
-            if has_controls and (last.error, last.losses) != (original.error, original.losses):
-                self._at_once = 1
+            if fewer := _fewer_at_once(len(batch), forms, results, original):
+                self._at_once = fewer
                 return []
             kept += results[1:-1] if has_controls else results
+        return self._survivors(batch, kept)
+
+    def _find_original(
+        self, controlled: list[Screened] | None, timeout_s: float
+    ) -> Screened | None:
+        """The result without an edit. It needs its own run if there was no control."""
+        if self._original is None:
+            found = self._screened([{}], timeout_s) if controlled is None else controlled
+            self._original = next(iter(found), None)
+        return self._original
+
+    def _survivors(self, batch: list[Entry], results: list[Screened]) -> list[Entry]:
         self._waiting = self._waiting[len(batch) :]
         self.screened_count += len(batch)
+        original = self._original
         assert original is not None
-        pairs = zip(batch, kept, strict=False)
+        pairs = zip(batch, results, strict=False)
         weighed = (_weighed(*each, original) for each in pairs if self._gets_past(*each, original))
         return [each for each in weighed if not (each.is_far_fetched and each.objections)]
 
@@ -216,6 +220,23 @@ class Contest:
             objections=(f"{left} is no longer used",) if left else (),
             unused_tensors=tuple(filter(self._clues.is_tensor, unused.variables)),
         )
+
+
+def _halves(batch: list[Entry]) -> list[list[Entry]]:
+    """The second half may use a free core. It is split off under any load, for equal results."""
+    half = len(batch) // 2
+    return [batch[:half], batch[half:]] if len(batch) >= _MIN_FOR_TWO_RUNS else [batch]
+
+
+def _fewer_at_once(
+    count: int, forms: list[Changes], results: list[Screened], original: Screened
+) -> int | None:
+    """How many may share a process, if `count` of them disturbed each other."""
+    if len(results) < len(forms):  # one of them ended the process
+        return max(count // 4, 1)
+    last, has_controls = results[-1], len(forms) > 1
+    is_disturbed = has_controls and (last.error, last.losses) != (original.error, original.losses)
+    return 1 if is_disturbed else None
 
 
 def _between_controls(entries: list[Entry]) -> list[Changes]:
