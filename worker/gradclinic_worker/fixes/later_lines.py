@@ -1,6 +1,6 @@
 """A fix that passed on the first steps must also suit the lines that those steps did not reach."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gradclinic_worker import rules
@@ -10,6 +10,7 @@ from gradclinic_worker.fixes.checks import ending
 from gradclinic_worker.fixes.search import MAX_EDITS, Candidate, Search
 from gradclinic_worker.fixes.short_loops import ITERATIONS, ShortLoops, run_short
 from gradclinic_worker.fixes.trial import Attempt, Trial
+from gradclinic_worker.model.location import Location
 from gradclinic_worker.model.report import Check
 from gradclinic_worker.runs.run import Run
 from gradclinic_worker.trace.first_pass import ErrorFact
@@ -23,41 +24,63 @@ def checked(candidate: Candidate, announce: Callable[[str], None]) -> Candidate:
     after = candidate.attempts[-1].after.run
     if not (candidate.passes_checks and after.has_code_left and (short := run_short(after))):
         return candidate
-    if short.trial.has_ended:
-        return replace(candidate, checks=[*candidate.checks, _of_ended(candidate, short.trial)])
-    error = short.trial.context.error
-    if error is None or not _counts_against(candidate, short, error):
+    found = check(candidate.attempts, short, candidate.attempts[0].before.run)
+    if found is None:
         return candidate
-    if extended := _extended(candidate, short, announce):
-        return extended
-    text = after.project.line_text(error.at).strip()
-    detail = f"{_HOW}, `{text}` raises {error.type}: {ending.first_clause(error.message)}"
-    failed = Check(name=ending.LATER_LINES, passed=False, detail=detail)
-    return replace(candidate, checks=[*candidate.checks, failed])
+    extended = None if found.passed else _extended(candidate, short, announce)
+    return extended or replace(candidate, checks=[*candidate.checks, found])
 
 
-def _of_ended(candidate: Candidate, short: Trial) -> Check:
-    for find in filter(None, (each.problem.fix_rules.remains for each in candidate.attempts)):
+def check(attempts: Sequence[Attempt], short: ShortLoops, without: Run) -> Check | None:
+    """None if `short` shows nothing. An error that `without` also has is not the edit's."""
+    if short.trial.has_ended:
+        at = _remains(attempts, short.trial)
+        return _failed(f"`{_text(short, at)}` still has the problem") if at else _PASSED
+    error = short.trial.context.error
+    if error is None or not _counts_against(attempts, short, error, without):
+        return None
+    message = ending.first_clause(error.message)
+    return _failed(f"{_HOW}, `{_text(short, error.at)}` raises {error.type}: {message}")
+
+
+def may_come_from_shortening(short: ShortLoops, error: ErrorFact) -> bool:
+    is_about_sizes = "size" in error.message or "shape" in error.message
+    return (is_about_sizes or error.type == "IndexError") and short.may_have_fewer_items(error.at)
+
+
+def _failed(detail: str) -> Check:
+    return Check(name=ending.LATER_LINES, passed=False, detail=detail)
+
+
+def _text(short: ShortLoops, at: Location) -> str:
+    return short.original.line_text(at).strip()
+
+
+def _remains(attempts: Sequence[Attempt], short: Trial) -> Location | None:
+    """A line that still has the problem, although it raises no error."""
+    for find in filter(None, (each.problem.fix_rules.remains for each in attempts)):
         if at := find(short.context):
-            detail = f"`{short.run.project.line_text(at).strip()}` still has the problem"
-            return Check(name=ending.LATER_LINES, passed=False, detail=detail)
-    return _PASSED
+            return at
+    # Shapes do not depend on how long a loop runs. Most other findings do.
+    known = (rules.RULES.get(each.problem.code) for each in attempts)
+    codes = {each.code for each in known if each and each.depends_on == "shapes"}
+    return next((each.at for each in short.problems if each.code in codes), None) if codes else None
 
 
-def _counts_against(candidate: Candidate, short: ShortLoops, error: ErrorFact) -> bool:
+def _counts_against(
+    attempts: Sequence[Attempt], short: ShortLoops, error: ErrorFact, without: Run
+) -> bool:
     """Short loops can cause an error themselves, such as a checkpoint that was never written."""
-    before = candidate.attempts[0].before.run
-    if before.error is None and (original := run_short(before)):
+    if without.error is None and (original := run_short(without)):
         if original.trial.has_ended:
             return True
         if _failure(original.trial.run) == _failure(short.trial.run):
             return False
     known = decode_message(error.message)
     rule = rules.RULES.get(known.message.code) if known else None
-    is_about_sizes = "size" in error.message or "shape" in error.message
-    if rule is None or (is_about_sizes and short.may_have_fewer_items(error.at)):
+    if rule is None or may_come_from_shortening(short, error):
         return False
-    return any(rule.group == e.problem.group for e in candidate.attempts)
+    return any(rule.group == each.problem.group for each in attempts)
 
 
 def _failure(run: Run) -> tuple[str, str] | None:

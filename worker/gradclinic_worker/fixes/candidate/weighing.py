@@ -11,6 +11,7 @@ from gradclinic_worker.fixes.candidate import (
     hidden_errors,
     learning,
     same_results,
+    unreached_lines,
 )
 from gradclinic_worker.fixes.candidate.edit import Doubt, Edit
 from gradclinic_worker.fixes.candidate.lines import changes, only_reorders
@@ -53,7 +54,9 @@ def weigh(edit: Edit) -> Weighed:
     checks = [*_usual(edit, is_confirmed), *hidden_errors.checks(edit, fixed, is_confirmed)]
     if edit.after.run.outcome in ("ok", "timeout"):  # the figures of one that broke off say nothing
         checks += beside
-    if all(each.passed for each in checks):  # this takes further runs
+    if all(each.passed for each in checks):  # these take further runs
+        checks += unreached_lines.checks(edit, fixed)
+    if all(each.passed for each in checks):
         checks += further_changes.checks(edit, fixed, is_confirmed)
     return Weighed(checks, found.compared)
 
