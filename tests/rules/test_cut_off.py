@@ -231,3 +231,79 @@ def test_a_line_that_only_reorders_is_removed(recorded):
     fix = recorded(script(code), steps=30, fix=True).findings[0].fix
     assert fix.verified
     assert "y = y" not in fix.code
+
+
+def test_a_fix_covers_a_later_line_that_repeats_a_silent_mistake(recorded):
+    code = """
+        optimizer = torch.optim.SGD(head.parameters(), 0.1)
+        for step in range(1000):
+            update(optimizer, mse_loss(head(x), x[:, 0]))
+        print(mse_loss(head(-x), -x[:, 0]).item())
+    """
+    fix = recorded(script(code), steps=5, fix=True).findings[0].fix
+    assert fix.verified
+    assert codes_above_a_note(recorded(fix.code.replace("1000", "5"))) == []
+
+
+@pytest.mark.parametrize(("stored", "verdict"), [("item", "rejected"), ("detach", "verified")])
+def test_your_own_edit_must_suit_the_later_lines(recorded, stored, verdict):
+    code = script("""
+        optimizer, losses = torch.optim.SGD(both, 0.1), []
+        for step in range(1000):
+            loss = mse_loss(head(body(x)), y)
+            update(optimizer, loss)
+            losses.append(loss)
+        print(torch.stack(losses).mean().item())
+    """)
+    edited = code.replace("append(loss)", f"append(loss.{stored}())")
+    judgement = recorded(code, steps=30, candidate={"code": edited}).candidate
+    assert (judgement.verdict, later_check(judgement).passed) == (verdict, verdict == "verified")
+
+
+TRIES_RATES = """
+    for rate in {rates}:
+        model = nn.Linear(4, 1)
+        optimizer = torch.optim.SGD(model.parameters(), rate)
+        for step in range(1000):
+            update(optimizer, mse_loss(model(x), y))
+"""
+JOLTED = """
+    x = torch.randn(400, 12)
+    labels = x[:, :4].argmax(1)
+    model = nn.Sequential(nn.Linear(12, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU())
+    model.append(nn.Linear(128, 4))
+    optimizer = torch.optim.Adam(model.parameters(), 0.1)
+    for step in range(1000):
+        batch = torch.randint(400, (16,))
+        update(optimizer, nn.functional.cross_entropy(model(x[batch]), labels[batch]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        (JOLTED, "inconclusive"),
+        (TRIES_RATES.format(rates=[100.0, 0.1]), "inconclusive"),
+        (TRIES_RATES.format(rates=[1.0]), "problems"),
+    ],
+    ids=["bad-start", "one-of-several", "explodes"],
+)
+def test_a_high_rate_is_a_fault_only_if_nothing_better_can_come(recorded, code, verdict):
+    report = recorded(script(code), steps=20)
+    assert (report.verdict, len(report.findings)) == (verdict, 1)
+
+
+@pytest.mark.parametrize(("sent", "verdict"), [("head.weight", "inconclusive"), ("y", "problems")])
+def test_ranks_may_average_their_weights_later(recorded, sent, verdict):
+    code = f"""
+        from torch import distributed
+        from torch.utils.data import DistributedSampler
+        distributed.init_process_group("gloo")
+        mine = list(DistributedSampler(x))
+        optimizer = torch.optim.SGD(head.parameters(), 0.1)
+        for step in range(1000):
+            update(optimizer, mse_loss(head(x[mine]), y[mine]))
+            if step % 100 == 99:
+                distributed.all_reduce({sent}.data)
+    """
+    assert recorded(script(code), steps=5, processes=2).verdict == verdict

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from gradclinic_worker.analysis import data_flow
 from gradclinic_worker.analysis.context import Context
+from gradclinic_worker.analysis.learning import falls, late_loss
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.source.nodes import LOOPS, Node, first
 from gradclinic_worker.trace.fact import last_of
@@ -12,6 +13,13 @@ from gradclinic_worker.trace.first_pass import OptimizerFact
 _MOST_CALLERS = 4
 _OPTIMIZERS = ("SGD", "Adam", "AdamW", "RMSprop", "LBFGS")
 _SCHEDULERS = ("*LR", "*Scheduler", "get_*schedule*", "*OnPlateau", "*WarmRestarts")
+_COLLECTIVES = ("all_reduce", "reduce", "broadcast*", "all_gather*", "gather*", "*send", "*recv")
+_WEIGHTS = ("parameters", "named_parameters", "state_dict", "parameters_to_vector", "weight")
+# These count the steps themselves, so their line runs long before they average.
+_AVERAGERS = ("average_parameters", "PostLocalSGDOptimizer")
+# As multiples of the loss of a model that has learnt nothing.
+_HIGH_LOSS, _EXPLODED_LOSS, _EXPLODED_PEAK = 2.0, 20.0, 100.0
+_STEPS_OF_A_JOLT, _STEPS_OF_A_START = 20, 200
 
 
 def may_go_backward(context: Context) -> bool:
@@ -77,6 +85,34 @@ def may_change_rate(context: Context) -> bool:
     return is_set or is_updated or bool(outline.calls(*_SCHEDULERS))
 
 
+def may_recover(context: Context) -> bool:
+    """Many runs that end well begin with a loss that jumps, and then stays high for a while."""
+    learning = context.learning
+    if not (context.run.has_code_left and (curve := learning.curve)):
+        return False
+    start = abs(curve.points[0].loss or 0.0)
+    has_peak = any(e.loss is None or e.loss > _EXPLODED_PEAK * start for e in curve.points)
+    is_high = learning.share_left > _HIGH_LOSS and curve.steps >= _STEPS_OF_A_JOLT
+    has_grown = late_loss(curve) > start
+    if has_grown and (learning.share_left > _EXPLODED_LOSS or (is_high and has_peak)):
+        return False
+    if may_change_rate(context) or falls(curve, since=0.5):
+        return True
+    return not (is_high and has_grown) and curve.steps < _STEPS_OF_A_START
+
+
+def may_share_weights(context: Context) -> bool:
+    """A line that has not run sends weights between ranks, as local SGD does after some steps."""
+    if not context.run.has_code_left:
+        return False
+    outline = context.outline
+    calls = [each for each in outline.calls(*_COLLECTIVES) if _is_given_weights(each)]
+    functions = {each.scope.word for each in calls} - {""}
+    calls += outline.calls(*functions) if functions else []
+    ran = (at for each in context.run.ranks for at in each.facts.hits)
+    return bool(outline.calls(*_AVERAGERS) or _to_come(context, calls, ran))
+
+
 def may_take_another_branch(context: Context, stack: Sequence[Location]) -> bool:
     """An `if` within the training, or a function that was given as an argument, leads there."""
     if not context.run.has_code_left:
@@ -91,6 +127,13 @@ def may_take_another_branch(context: Context, stack: Sequence[Location]) -> bool
     # Around a backward, it only says when to train.
     branches = (e for e in tests if e.parent.kind != "while" and not e.parent.whole.has("backward"))
     return any(_may_change(context, word) for each in branches for word in each.find(None))
+
+
+def _is_given_weights(call: Node) -> bool:
+    names = (each.name for given in call.arguments for each in given.find("name"))
+    values = [each.value for name in names for each in call.scope.whole.assignments(name)]
+    sources = [call, *values, *(each.part("iter") for each in call.blocks)]
+    return any(e.has(*_WEIGHTS) for e in sources) and not any(e.has("grad") for e in sources)
 
 
 def _name_of(context: Context, optimizer: OptimizerFact) -> str:

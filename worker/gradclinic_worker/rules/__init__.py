@@ -56,7 +56,7 @@ def find_problems(context: Context) -> list[Problem]:
         is_error = problem.severity == "error" and context.error
         problem.ranks = run.processes.ranks_failing_like(run.process) if is_error else []
         problem.ranks = problem.ranks or [run.process.rank] * (run.process in run.ranks)
-    between_ranks = {each.code for each in found if each.group == "distributed"}
+    between_ranks = {e.code for e in found if e.group == "distributed" and e.severity != "note"}
     for other in context.other_ranks:
         other.codes_found |= between_ranks
         ranks = [other.run.process.rank] * (other.run.process in run.ranks)

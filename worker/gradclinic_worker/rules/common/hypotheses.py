@@ -22,6 +22,10 @@ PREDICTIONS = Standard(
 )
 """For an edit that changes what the loss means."""
 
+_OPEN_QUESTION = (
+    "The model did not learn in the steps that ran. Let it train for more steps, to see whether it "
+    "learns later."
+)
 _MAX_SUSPECTS = 3
 _TASK = """
     import torch
@@ -74,6 +78,12 @@ def proven(
             is_open = _may_be_a_control(context, suspect)
             yield problem.left_open(is_open, "this training may only be there for a comparison")
             return
+
+
+def as_slow_start(context: Context, problem: Problem, title: str) -> Problem:
+    """For a setting whose harm may pass. The title says only what the steps that ran have shown."""
+    context.open_questions.append(_OPEN_QUESTION)
+    return replace(problem, title=title).left_open(True, "the model may still learn in later steps")
 
 
 def as_note(suspect: Problem) -> Problem:

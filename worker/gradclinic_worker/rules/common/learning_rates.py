@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from gradclinic_worker import edits
+from gradclinic_worker.analysis import later_work
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.experiments import Standard
+from gradclinic_worker.analysis.learning import late_loss
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import Location
 from gradclinic_worker.rules.common import hypotheses, manual_updates
@@ -57,7 +59,7 @@ def rate_of(context: Context, curve: Curve) -> Rate | None:
     rates = [each.learning_rate for each in curve.points if each.learning_rate]
     if not rates:
         return None if curve.kind else _of_update_by_hand(context)
-    if rates[-1] == max(rates) > _RANGE_TEST_FACTOR * rates[0]:
+    if _is_range_test(curve):
         return None
     call = context.outline.expression_at(curve.made)
     given = call.keyword("lr") or first(call.arguments[1:])
@@ -75,6 +77,29 @@ def rate_of(context: Context, curve: Curve) -> Rate | None:
     return Rate(max(rates), number, call, curve.kind not in _NOT_ADAPTIVE) if call else None
 
 
+def proven(
+    context: Context, suspect: Problem, rate: Rate, *, may_learn_later: bool
+) -> Iterator[Problem]:
+    """The suspect, if another rate helps. It is a note if the rest of the script may do better."""
+    curve = context.learning.curve
+    is_open = may_learn_later or bool(curve and _may_try_another(context, curve))
+    title = f"With a learning rate of {rate.value:g}, the model has not learnt so far."
+    for problem in hypotheses.proven(context, [suspect], STANDARD, picks_best=True):
+        yield hypotheses.as_slow_start(context, problem, title) if is_open else problem
+
+
+def is_only_tried(context: Context) -> bool:
+    """Each training that diverged is part of a search for a rate, where some are meant to fail."""
+    curves = context.learning.curves
+    failed = [each for each in curves if any(point.loss is None for point in each.points)]
+    has_learnt = any(late_loss(e) < (e.points[0].loss or 0.0) for e in curves if e not in failed)
+    return bool(failed) and all(
+        _may_try_another(context, each)
+        or (has_learnt and (_is_range_test(each) or _is_from_a_list(context, each)))
+        for each in failed
+    )
+
+
 def with_lower_rate(context: Context, problem: Problem) -> Problem:
     """For a loss that grows until it overflows. Large inputs would explain that as well."""
     learning = context.learning
@@ -88,6 +113,29 @@ def with_lower_rate(context: Context, problem: Problem) -> Problem:
         suspect.at, suspect.label = rate.at, "sets the learning rate"
     found = hypotheses.proven(context, [suspect], STANDARD, picks_best=True)
     return next(found, problem)
+
+
+def _may_try_another(context: Context, curve: Curve) -> bool:
+    if _is_range_test(curve):
+        return later_work.may_optimize_more(context)
+    return context.run.has_code_left and _is_from_a_list(context, curve)
+
+
+def _is_range_test(curve: Curve) -> bool:
+    rates = [each.learning_rate for each in curve.points if each.learning_rate]
+    return bool(rates) and rates[-1] == max(rates) > _RANGE_TEST_FACTOR * rates[0]
+
+
+def _is_from_a_list(context: Context, curve: Curve) -> bool:
+    """A loop around the making of the optimizer goes through this rate and others."""
+    outline, rate = context.outline, curve.points[0].learning_rate or math.nan
+    loops = (block for at in curve.made.locations for block in outline.statement_at(at).blocks)
+    given = [each.part("iter") for each in loops if each.kind == "for"]
+    names = [name.name for each in given for name in each.find("name")]
+    given += [each.value for name in names for each in outline.assignments(name)]
+    numbers = (number for each in given for number in each.find("constant"))
+    lists = (e.parent for e in numbers if math.isclose(_value(e), rate, rel_tol=0.02))
+    return any(each.kind in ("list", "tuple") and len(each.children) > 1 for each in lists)
 
 
 def _of_update_by_hand(context: Context) -> Rate | None:

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gradclinic_worker import edits
+from gradclinic_worker.analysis import later_work
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.edits import Proposal
 from gradclinic_worker.model.location import NOWHERE, Location
@@ -32,6 +33,10 @@ _FIXED = _BROKEN.replace("model.module(", "model(")
 _HARM = (
     "Each rank trains its own model, so the model that you save has learnt from only a part of "
     "the data."
+)
+_OPEN_QUESTION = (
+    "The ranks had different weights when the run was stopped. Let it train for more steps, to see "
+    "whether the script makes them equal again."
 )
 _PATIENCE_S = 15.0
 
@@ -69,6 +74,8 @@ def check(context: Context) -> Iterator[Problem]:
     There are four usual causes. The script calls `model.module` instead of the wrapper. The last
     backward pass before a step is under `no_sync()`. A trained weight is outside the wrapped model.
     Or only one rank changes its weights, gradients or learning rate.
+
+    If the run was stopped before a line that sends weights between the ranks, you get only a note.
     """
     if not context.ran_through or context.is_explained:
         return
@@ -79,7 +86,9 @@ def check(context: Context) -> Iterator[Problem]:
             if problem := _compare(
                 context, process, group, [e for e in others if e is not process]
             ):
-                yield problem
+                is_open = later_work.may_share_weights(context)
+                context.open_questions += [_OPEN_QUESTION] * is_open
+                yield problem.left_open(is_open, "a later line may make the weights equal again")
                 return
 
 

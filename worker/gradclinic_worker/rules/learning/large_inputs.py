@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from gradclinic_worker import edits
+from gradclinic_worker.analysis import later_work
 from gradclinic_worker.analysis.context import Context
 from gradclinic_worker.analysis.learning import is_on_its_way
 from gradclinic_worker.analysis.tracing import source_of
@@ -18,6 +19,8 @@ _FIXED = example(
     "optimizer = torch.optim.SGD(model.parameters(), lr=0.5)",
 )
 _BROKEN = _FIXED.replace("model =", "inputs = 100 * inputs + 1000\nmodel =")
+# A layer with fewer idle values still gets enough gradient to come back.
+_STUCK_SHARE = 0.99
 _POOR_SHARE = 0.3
 _FLAT_SHARE = 0.8
 _SUMMARY = "Standardise the inputs"
@@ -43,6 +46,8 @@ def check(context: Context) -> Iterator[Problem]:
 
     Subtract the mean and divide by the standard deviation. Do the same in training and in
     evaluation.
+
+    If the run was stopped early and its bad start may still pass, you get only a note.
     """
     learning = context.learning
     large = learning.signs.large_inputs
@@ -83,7 +88,11 @@ def check(context: Context) -> Iterator[Problem]:
         [(large[0].stack.at, "gets them")],
         proposals=[change(_SUMMARY, *filter(None, each)) for each in forms if all(each)],
     )
-    yield from hypotheses.proven(context, [suspect], hypotheses.TRAINING)
+    is_stuck = any(each.idle_share >= _STUCK_SHARE for each in units)
+    is_open = not is_stuck and later_work.may_recover(context)
+    title = "The inputs are large, and the model has not learnt so far."
+    for problem in hypotheses.proven(context, [suspect], hypotheses.TRAINING):
+        yield hypotheses.as_slow_start(context, problem, title) if is_open else problem
 
 
 def _scaled(inputs: LargeInput) -> str:

@@ -19,10 +19,6 @@ _LOW_FOR_ANY_LENGTH = {True: 1e-7, False: 1e-6}
 _USUAL_RATES = {True: (1e-3, 1e-2), False: (1e-2, 1e-1, 1.0)}
 _TINY_UPDATE = 2e-4
 _LEAST_FALL = 0.1
-_OPEN_QUESTION = (
-    "The model did not learn in the steps that ran, and its learning rate was very low. Let it "
-    "train for more steps, to see whether it learns later."
-)
 
 
 @rule(
@@ -67,8 +63,5 @@ def check(context: Context) -> Iterator[Problem]:
         proposals=rate.changed_to(_USUAL_RATES[rate.is_adaptive]),
     )
     may_suffice = context.run.has_code_left and rate.value > _LOW_FOR_ANY_LENGTH[rate.is_adaptive]
-    if is_open := may_suffice or later_work.may_change_rate(context):
-        suspect.title = f"With a learning rate of {rate.value:g}, the model has not learnt so far."
-    for problem in hypotheses.proven(context, [suspect], learning_rates.STANDARD, picks_best=True):
-        context.open_questions += [_OPEN_QUESTION] * is_open
-        yield problem.left_open(is_open, "the model may still learn in the later steps")
+    is_open = may_suffice or later_work.may_change_rate(context)
+    yield from learning_rates.proven(context, suspect, rate, may_learn_later=is_open)

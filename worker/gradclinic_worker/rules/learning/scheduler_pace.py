@@ -32,6 +32,7 @@ _FIXED = _BROKEN.replace("    scheduler.step()", "scheduler.step()")
 _POOR_SHARE, _SLOW_SHARE = 0.15, 0.45
 # Half of the steps are made with less than this share of the highest rate.
 _LOW_SHARE, _SPENT_SHARE = 0.03, 0.001
+_SO_FAR = "The learning rate is nearly zero after the first steps, and the model has not learnt."
 _STANDARD = Standard(hypotheses.TRAINING.measures, 0.1, 0.35, 0.08)
 
 
@@ -67,8 +68,15 @@ def check(context: Context) -> Iterator[Problem]:
         ]
         calls = [each for each in context.outline.calls("step") if each.at not in updates]
         make = _too_fast if is_spent else _too_slow
-        suspects = (make(context, call, at, rates) for call in calls for at in updates[:1])
-        yield from hypotheses.proven(context, filter(None, suspects), _STANDARD)
+        made = (make(context, call, at, rates) for call in calls for at in updates[:1])
+        suspects = list(filter(None, made))
+        found = list(hypotheses.proven(context, suspects, _STANDARD))
+        # In a few steps, even the right schedule may gain too little for a proof.
+        if not found and context.run.has_code_left and median(rates) < _SPENT_SHARE * max(rates):
+            found = [
+                hypotheses.as_slow_start(context, e, _SO_FAR) for e in suspects[:1] if is_spent
+            ]
+        yield from found
 
 
 def _counts_batches(context: Context) -> bool:

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gradclinic_worker import edits
 from gradclinic_worker.analysis import non_finite, tracing
@@ -49,6 +50,14 @@ _ADVICE = {
         "makes the infinity."
     ),
 }
+_ONLY_TRIED = (
+    "The script tries several learning rates, so it is normal that one of them is too high. Do not "
+    "use the weights of this training."
+)
+_OPEN_QUESTION = (
+    "The training diverged with one of the learning rates that the script tries. Let it train for "
+    "more steps, to see whether it learns with another."
+)
 _ROUNDING = 1e-3
 _DOMAINS = {
     "sqrt": (0.0, float("inf"), "{}.clamp_min(1e-12)"),
@@ -75,7 +84,8 @@ def check(context: Context) -> Iterator[Problem]:
     or a softmax over a row that is fully masked. It can also be in the data from the start.
 
     The finding names the first such operation whose result reaches the loss or the output. Values
-    that are masked out before that are not reported.
+    that are masked out before that are not reported. If the script tries several learning rates and
+    only some of them make the training diverge, you get only a note.
     """
     if context.is_explained:
         return
@@ -92,8 +102,18 @@ def check(context: Context) -> Iterator[Problem]:
         problem.severity = "error" if context.error else "warning"
         moment = context.run.numerics.first_loss
         is_diverging = moment and _diverges(moment.earlier_losses) and not context.error
-        yield learning_rates.with_lower_rate(context, problem) if is_diverging else problem
+        yield _diverging(context, problem) if is_diverging else problem
         return
+
+
+def _diverging(context: Context, problem: Problem) -> Problem:
+    if not learning_rates.is_only_tried(context):
+        return learning_rates.with_lower_rate(context, problem)
+    if context.run.has_code_left:
+        context.open_questions.append(_OPEN_QUESTION)
+    else:  # the NaN is accounted for, so it is no gap in the checks
+        context.codes_found.add(check.code)
+    return replace(problem, severity="note", explanation=_ONLY_TRIED, proposals=[])
 
 
 def _lineage(context: Context) -> Lineage | None:
