@@ -102,3 +102,16 @@ def test_a_replay_that_goes_another_way_says_less(recorded):
     """).findings
     assert (finding.code, finding.line) == ("no-grad-path", 6)
     assert "could not find" in finding.explanation
+
+
+def test_a_nan_that_is_written_after_a_slice_was_taken_is_on_the_line_of_the_write(recorded):
+    report = recorded("""
+        import torch
+        table = torch.randn(20, 4)
+        train = table[:16]
+        table[3, 2] = float("nan")
+        rows = torch.stack([train[index] for index in range(8)])
+        torch.nn.Linear(4, 1)(rows).sum().backward()
+    """)
+    assert [(each.code, each.line) for each in report.findings] == [("nan-forward", 4)]
+    assert report.findings[0].title == "This line writes NaN into a tensor."

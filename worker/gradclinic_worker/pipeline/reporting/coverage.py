@@ -33,8 +33,7 @@ def find_gaps(context: Context) -> list[str]:
         gaps += _blind_spots(context)
     if not context.codes_found:
         gaps += [
-            *context.open_questions,
-            *_unexplained(context),
+            *(context.open_questions or _unexplained(context)),
             *_checkpoints_without_gradient(context),
             *_warnings(context),
         ]

@@ -67,6 +67,10 @@ _KEEPS_SIGN = {"add", "mul", "getitem", "unbind", "chunk", "split", *tracing.RES
 _RECTIFIERS = ("relu", "relu6", "hardtanh", "clamp", "clamp_min", "clip")
 _INFINITY = ("*inf*", "*Inf*", "*INF*")
 _POSITIVE = "F.softplus({})"
+_WRITES = {
+    "setitem": "This line writes {} into a tensor",
+    "updated": "A later write puts {} into the tensor of this line",
+}
 _ENTRIES = ("lift_fresh", "tensor", "as_tensor")
 
 
@@ -204,6 +208,9 @@ def _explain(context: Context, path: list[Step]) -> Problem:
         cause.verb.rstrip("0123456789").removeprefix("log_"),
         "Check the range of the inputs of this operation.",
     )
+    if cause.verb in _WRITES:
+        title = f"{_WRITES[cause.verb].format(kind)}{when}."
+        advice = "Replace or mask those values before the model gets them."
     at = cause.at
     if cause.verb in _ENTRIES or cause.op == "unknown":
         warned = [each for each in context.warned_with(NUMPY_BAD_VALUE) if each.at]

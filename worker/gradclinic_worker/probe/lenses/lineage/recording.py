@@ -98,10 +98,11 @@ class Recording:
         """An optimizer, or a write through an alias, changes values behind our back."""
         step = self.history.step_of(tensor)
         if _is_bad(tensor) != ("values" in step.details):
-            alias = self.history.last_in_storage(tensor)
-            is_written = alias is not None and alias is not step and "values" in alias.details
-            inputs = [step, alias] if alias is not None and is_written else [step]
-            step = Step("updated", step.stack, inputs, step.form)
+            base = private.view_base(tensor)
+            whole = None if base is None else self.history.known_step(base)
+            aliases = (self.history.last_in_storage(tensor), whole)
+            written = [e for e in aliases if e and e is not step and "values" in e.details]
+            step = Step("updated", step.stack, [step, *written[:1]], step.form)
             if _is_bad(tensor):
                 step.details["values"] = values.summarize(tensor)
             self.history.record(tensor, step)
