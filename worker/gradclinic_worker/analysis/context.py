@@ -158,8 +158,6 @@ class Context:
         if not self._raised_nothing or not self.run.memory.peak_bytes:
             return Trace()
         lenses: list[AnyLens] = [self.audit_lens]
-        if self.outline.imports("transformers") and self.run.memory_facts.backwards:
-            self.run.expect_replay(TokenBatchLens(), patience_s=self.audit_patience_s)
         if self.run.functions:
             lenses.append(DerivativeLens())
         if self.outline.has("*checkpoint*"):
@@ -168,6 +166,8 @@ class Context:
             self.run.share_replay(
                 "to check the run in more detail", [*lenses, *self._lenses_to_come]
             )
+        if self.outline.imports("transformers") and self.run.memory_facts.backwards:
+            self.run.expect_replay(TokenBatchLens(), patience_s=self.audit_patience_s)
         return self.replay(
             "to look for bugs that raise no error", *lenses, patience_s=self.audit_patience_s
         )

@@ -46,7 +46,7 @@ _MAX_REPLAYS = 30
 _MIN_REPLAY_S = 15.0
 # A script that ends within its limit needs room for several whole replays, each of them slower.
 _REPLAYS_PER_RUN = 12
-_MAX_SHARED_S = 4.0
+_MAX_SHARED_S = 0.3
 # A lens keeps records and copies of its own.
 _REPLAY_MEMORY_BYTES = 256 * 2**20
 
@@ -199,9 +199,8 @@ class Run:
     def share_replay(self, purpose: str, lenses: Sequence[AnyLens]) -> None:
         """One run for lenses that would each get their own. `replay` then finds their answers.
 
-        Each must end by `Session.conclude`, and leave alone what the others see. For a slow script
-        they run side by side instead, as one run might use up the time for replays and leave every
-        lens without an answer.
+        Each must end by `Session.conclude`, and leave alone what the others see. For a slower
+        script they run side by side instead, which ends sooner on a free core.
         """
         wanted = [each for each in lenses if repr((each,)) not in self._replays]
         if len(wanted) < 2 or self.outcome != "ok":
