@@ -13,6 +13,7 @@ import platform
 import signal
 import socket
 import sys
+import traceback
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
@@ -37,15 +38,21 @@ def main(settings: dict[str, Any]) -> NoReturn:
         enclosure = _make_enclosure(settings)
     except OSError as error:
         sys.exit(f"{CANNOT_CONFINE}{error}")
+    failure_reader, failure_writer = os.pipe()
     with socket.socket(fileno=settings["parsers_fd"]) as parsers:
         if settings["tier"] != "single-use" and os.fork() == 0:
             control.close()
-            _serve_parsers(parsers, enclosure, settings["preload"])
+            os.close(failure_reader)
+            _serve_parsers(parsers, enclosure, settings["preload"], failure_writer)
+    os.close(failure_writer)
     enclosure.set_up()  # torch wants a temporary folder as it loads
     try:
         runtime = _preload() if settings["preload"] else {"torch": "", "libraries": {}}
     finally:
         enclosure.clean_up()
+    with os.fdopen(failure_reader) as pipe:
+        if failure := pipe.read():
+            sys.exit(failure)
     # Only where each job covers the /tmp that the rehearsal writes to, and no GPU would start.
     rehearses = settings["tier"] == "namespaces" and settings["preload"] and not settings["has_gpu"]
     spans = _pages_of_a_run() if rehearses else []
@@ -60,11 +67,18 @@ def _make_enclosure(settings: dict[str, Any]) -> Enclosure:
     return kind(settings["has_gpu"])
 
 
-def _serve_parsers(control: socket.socket, enclosure: Enclosure, preloads: bool) -> NoReturn:
-    """It needs no greeting: a call that comes early waits in the socket."""
-    if preloads:
-        parsing.preload()
-        _settle()
+def _serve_parsers(
+    control: socket.socket, enclosure: Enclosure, preloads: bool, failure_fd: int
+) -> NoReturn:
+    """The first server prints its failure, so that two tracebacks are never mixed."""
+    with os.fdopen(failure_fd, "w") as pipe:
+        try:
+            if preloads:
+                parsing.preload()
+                _settle()
+        except Exception:
+            print(traceback.format_exc(), file=pipe, flush=True)
+            os._exit(1)
     _serve(control, enclosure, [])
 
 
